@@ -1,0 +1,20 @@
+//! Arrays in memory: their layout, their storage and their views.
+
+mod bit_matrix;
+mod buffer;
+mod dense;
+mod layout;
+#[cfg(feature = "ndarray")]
+mod ndarray;
+mod nested;
+mod text;
+mod view_mut;
+
+pub use bit_matrix::{BitMatrix, Padding};
+pub(crate) use buffer::Buffer;
+pub use dense::Array;
+pub(crate) use layout::Dims;
+pub use layout::{Layout, MAX_RANK, Order};
+pub use nested::Nested;
+pub(crate) use text::{Notation, shape_text};
+pub use view_mut::ViewMut;

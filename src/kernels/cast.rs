@@ -1,0 +1,88 @@
+//! Conversions between element types.
+
+use fearless_simd::Simd;
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+use num_complex::{Complex32, Complex64};
+
+use super::ElementType::{self, *};
+use super::elementwise::{map, read, write};
+use super::{Isa, Kernel};
+
+/// Whether [`cast`] has a kernel for this pair. Other pairs go by way of `f32` or `f64`.
+pub fn can_cast(from: ElementType, to: ElementType) -> bool {
+    let is_plain = |element: ElementType| element != F16 && !element.is_complex();
+    match (from, to) {
+        (F16, F32) | (F32 | F64, F16) | (F32 | C128, C64) | (F64 | C64, C128) => true,
+        _ => is_plain(from) && is_plain(to) && to != Bool,
+    }
+}
+
+/// The kernel, whose argument and result have a column stride of 1. A value that an integer type
+/// cannot hold is at fault.
+pub fn cast(isa: Isa, from: ElementType, to: ElementType) -> Kernel {
+    with_isa!(isa, simd => match (from, to) {
+        (F16, _) => by_rows(simd, |from: &[f16], to| from.convert_to_f32_slice(to)),
+        (F32, F16) => by_rows(simd, |from, to: &mut [f16]| to.convert_from_f32_slice(from)),
+        (_, F16) => map!(simd, |a: f64| f16::from_f64(a)),
+        (F32, C64) => map!(simd, |a: f32| Complex32::from(a)),
+        (F64, C128) => map!(simd, |a: f64| Complex64::from(a)),
+        (_, C64) => map!(simd, |a: Complex64| Complex32::new(a.re as f32, a.im as f32)),
+        (_, C128) => map!(simd, |a: Complex32| Complex64::new(a.re.into(), a.im.into())),
+        _ => plain(simd, if from == Bool { U8 } else { from }, to),
+    })
+}
+
+fn by_rows<S: Simd, A, R>(simd: S, convert: impl Fn(&[A], &mut [R]) + Sync + 'static) -> Kernel {
+    Kernel::new(simd, move |block| {
+        for row in 0..block.rows {
+            // SAFETY: the contract of `Kernel::run` covers this row of both planes.
+            unsafe {
+                convert(
+                    read(&block.args[0], row, block.columns),
+                    write(&block.out, row, block.columns),
+                );
+            }
+        }
+        false
+    })
+}
+
+macro_rules! for_integer {
+    ($element:expr, $T:ident => $body:expr) => {
+        for_types!($element, $T => $body,
+            I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64)
+    };
+}
+
+/// The kernel that keeps the low bits of an integer, with strides as for [`cast`].
+#[allow(clippy::unnecessary_cast)]
+pub fn wrap(isa: Isa, from: ElementType, to: ElementType) -> Kernel {
+    with_isa!(isa, simd => for_integer!(from, A => match to.size() {
+        1 => map!(simd, |a: A| a as u8),
+        2 => map!(simd, |a: A| a as u16),
+        4 => map!(simd, |a: A| a as u32),
+        _ => map!(simd, |a: A| a as u64),
+    }))
+}
+
+#[allow(
+    clippy::unnecessary_cast,
+    clippy::useless_conversion,
+    clippy::unnecessary_fallible_conversions
+)]
+fn plain<S: Simd>(simd: S, from: ElementType, to: ElementType) -> Kernel {
+    match (from.is_float(), to.is_float()) {
+        (true, true) => for_float!(from, A => for_float!(to, R => map!(simd, |a: A| a as R))),
+        (false, true) => for_integer!(from, A => for_float!(to, R => map!(simd, |a: A| a as R))),
+        (false, false) => for_integer!(from, A => for_integer!(to, R => {
+            map!(simd, checked |a: A| (a as R, R::try_from(a).is_err()))
+        })),
+        (true, false) => for_float!(from, A => for_integer!(to, R => map!(simd, checked |a: A| {
+            // Both bounds are powers of two or zero, and so exact.
+            let fits = (a.trunc() >= R::MIN as A) & (a < (R::MAX / 2 + 1) as A * 2.0);
+            // SAFETY: the value is zero, or its whole part was just seen to fit.
+            (unsafe { (if fits { a } else { 0.0 }).to_int_unchecked::<R>() }, !fits)
+        }))),
+    }
+}

@@ -1,0 +1,185 @@
+//! The element types, and macros that turn one known at run time into a Rust type.
+
+use std::fmt;
+
+use bytemuck::{CheckedBitPattern, NoUninit};
+use half::f16;
+use num_complex::{Complex32, Complex64};
+
+/// A Rust type that an array can hold.
+pub trait Element:
+    NoUninit + CheckedBitPattern + PartialEq + fmt::Debug + Send + Sync + sealed::Sealed
+{
+    /// The same type, as a value.
+    const TYPE: ElementType;
+}
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+macro_rules! element_types {
+    ($($variant:ident $name:literal $rust:ty,)*) => {
+        /// The type of an array's elements.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum ElementType {
+            $(#[doc = concat!("`", $name, "`")] $variant,)*
+        }
+
+        impl ElementType {
+            /// Every element type.
+            pub const ALL: [Self; 14] = [$(Self::$variant,)*];
+
+            /// The name that programs use.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            /// Bytes per element.
+            pub fn size(self) -> usize {
+                match self { $(Self::$variant => size_of::<$rust>(),)* }
+            }
+        }
+
+        $(impl sealed::Sealed for $rust {}
+        impl Element for $rust {
+            const TYPE: ElementType = ElementType::$variant;
+        })*
+    };
+}
+
+element_types! {
+    Bool "bool" bool,
+    I8 "i8" i8, I16 "i16" i16, I32 "i32" i32, I64 "i64" i64,
+    U8 "u8" u8, U16 "u16" u16, U32 "u32" u32, U64 "u64" u64,
+    F16 "f16" f16, F32 "f32" f32, F64 "f64" f64,
+    C64 "c64" Complex32, C128 "c128" Complex64,
+}
+
+impl ElementType {
+    /// The type with this name.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|element| element.name() == name)
+    }
+
+    /// Whether this is `f16`, `f32` or `f64`.
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F16 | Self::F32 | Self::F64)
+    }
+
+    /// Whether this is `c64` or `c128`.
+    pub fn is_complex(self) -> bool {
+        matches!(self, Self::C64 | Self::C128)
+    }
+
+    /// Whether this is `bool` or an integer type.
+    pub fn is_whole(self) -> bool {
+        !self.is_float() && !self.is_complex()
+    }
+
+    /// Whether this is an integer type. `bool` is not.
+    pub fn is_integer(self) -> bool {
+        self.is_whole() && self != Self::Bool
+    }
+
+    /// Whether every value of `other` is a value of this type too.
+    pub fn holds(self, other: Self) -> bool {
+        let exact = |digits: u32| Some((-(1 << digits), 1 << digits));
+        let range = match self.part() {
+            Self::F16 => exact(11),
+            Self::F32 => exact(24),
+            Self::F64 => exact(53),
+            whole => whole.range(),
+        };
+        match range.zip(other.range()) {
+            Some((own, other)) => own.0 <= other.0 && other.1 <= own.1,
+            None => {
+                !self.is_whole()
+                    && self.part().size() >= other.part().size()
+                    && (self.is_complex() || !other.is_complex())
+            }
+        }
+    }
+
+    pub(crate) fn is_signed(self) -> bool {
+        matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
+    }
+
+    /// The lowest and highest values of a whole type.
+    pub(crate) fn range(self) -> Option<(i128, i128)> {
+        let bits = 8 * self.size();
+        match self {
+            Self::Bool => Some((0, 1)),
+            _ if self.is_signed() => Some((-(1 << (bits - 1)), (1 << (bits - 1)) - 1)),
+            _ if self.is_whole() => Some((0, (1 << bits) - 1)),
+            _ => None,
+        }
+    }
+
+    /// The type of a complex number's parts. Any other type is its own.
+    pub(crate) fn part(self) -> Self {
+        match self {
+            Self::C64 => Self::F32,
+            Self::C128 => Self::F64,
+            real => real,
+        }
+    }
+
+    /// The type in which long sums and products are accumulated.
+    pub(crate) fn widest(self) -> Self {
+        match self {
+            _ if self.is_complex() => Self::C128,
+            _ if self.is_float() => Self::F64,
+            _ => Self::I64,
+        }
+    }
+}
+
+impl fmt::Display for ElementType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// Evaluates `$body` with `$T` as the Rust type of `$element`, which must be one of those listed.
+macro_rules! for_types {
+    ($element:expr, $T:ident => $body:expr, $($variant:ident $rust:ty),*) => {
+        match $element {
+            $($crate::kernels::ElementType::$variant => {
+                type $T = $rust;
+                $body
+            })*
+            #[allow(unreachable_patterns)]
+            other => unreachable!("the planner never asks for this operation on {other}"),
+        }
+    };
+}
+
+/// The types that the processor compares directly. A `bool` is a `u8` that holds 0 or 1.
+macro_rules! for_real {
+    ($element:expr, $T:ident => $body:expr) => {
+        for_types!($element, $T => $body, Bool u8, I8 i8, I16 i16, I32 i32, I64 i64,
+            U8 u8, U16 u16, U32 u32, U64 u64, F32 f32, F64 f64)
+    };
+}
+
+macro_rules! for_float {
+    ($element:expr, $T:ident => $body:expr) => {
+        for_types!($element, $T => $body, F32 f32, F64 f64)
+    };
+}
+
+/// The types in which integer arithmetic is done.
+macro_rules! for_signed {
+    ($element:expr, $T:ident => $body:expr) => {
+        for_types!($element, $T => $body, I16 i16, I32 i32, I64 i64)
+    };
+}
+
+/// A plain type of the element's size and alignment, for code that only moves values.
+macro_rules! for_size {
+    ($element:expr, $T:ident => $body:expr) => {
+        for_types!($element, $T => $body, Bool u8, I8 u8, U8 u8, I16 u16, U16 u16, F16 u16,
+            I32 u32, U32 u32, F32 u32, I64 u64, U64 u64, F64 u64, C64 [u32; 2], C128 [u64; 2])
+    };
+}

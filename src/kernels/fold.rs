@@ -1,0 +1,265 @@
+//! The loops of reductions: down rows, along rows, and by label.
+
+use std::marker::PhantomData;
+
+use fearless_simd::Simd;
+
+use super::combine::{Combine, Driver};
+use super::elementwise::{read, write};
+use super::{Block, Kernel, Plane};
+
+/// Rows that lie far apart are read this many at a time, which the prefetcher can follow.
+const STREAMS: usize = 8;
+
+pub(super) struct Fold;
+
+impl Driver for Fold {
+    fn kernel<S: Simd, A: Copy, T: Copy, const PAIRS: bool>(
+        simd: S,
+        combine: impl Combine<A, T>,
+    ) -> Kernel {
+        Kernel::new(
+            simd,
+            #[inline(always)]
+            move |block| {
+                let a = block.args[0];
+                let b = if PAIRS { block.args[1] } else { a };
+                // Every reduction of pairs is symmetric.
+                let (a, b) = if a.column == 0 && b.column == 1 { (b, a) } else { (a, b) };
+                // SAFETY: the contract of `Kernel::run`, and each arm has the strides it assumes.
+                unsafe {
+                    match (a.column, b.column, block.out.column) {
+                        (1, 0, 0 | 1) if PAIRS => Pass::<_, true> { combine, block, a, b }.run(),
+                        (1, 1, 0 | 1) => Pass::<_, false> { combine, block, a, b }.run(),
+                        _ => Pass::<_, false> { combine, block, a, b }.one_by_one(),
+                    }
+                }
+                false
+            },
+        )
+    }
+}
+
+/// One call. `a` has a column stride of 1. So has `b`, unless `REPEATS` says that it is 0.
+///
+/// Every method needs the block to meet the contract of [`Kernel::run`].
+struct Pass<'a, C, const REPEATS: bool> {
+    combine: C,
+    block: &'a Block,
+    a: Plane,
+    b: Plane,
+}
+
+impl<C, const REPEATS: bool> Pass<'_, C, REPEATS> {
+    #[inline(always)]
+    unsafe fn run<A: Copy, T: Copy>(&self)
+    where
+        C: Combine<A, T>,
+    {
+        // SAFETY: the caller's promise. The widths are four 64-byte vectors of totals, then one.
+        unsafe {
+            match (self.block.out.column, const { size_of::<T>() <= 4 }) {
+                (0, true) => self.along::<A, T, 64, 16>(),
+                (0, false) => self.along::<A, T, 32, 8>(),
+                (_, true) => self.down::<A, T, 64, 16>(),
+                (_, false) => self.down::<A, T, 32, 8>(),
+            }
+        }
+    }
+
+    /// Adds `N` adjacent values of a row to `N` totals. Positions rise by `rise` along them.
+    #[inline(always)]
+    unsafe fn step<A: Copy, T: Copy, const N: usize>(
+        &self,
+        totals: &mut [T; N],
+        (row, column): (usize, usize),
+        (position, rise): (usize, usize),
+    ) where
+        C: Combine<A, T>,
+    {
+        let (a, b) = (self.a.at::<A>(row, 0), self.b.at::<A>(row, 0));
+        for (lane, total) in totals.iter_mut().enumerate() {
+            let k = column + lane;
+            // SAFETY: the callers keep `column + N` within the row.
+            let (a, b) = unsafe { (*a.add(k), *b.add(if REPEATS { 0 } else { k })) };
+            let position = self.block.parameter as i64 + (position + rise * lane) as i64;
+            *total = self.combine.step(*total, a, b, position);
+        }
+    }
+
+    /// Reduces each column.
+    #[inline(always)]
+    unsafe fn down<A: Copy, T: Copy, const WIDE: usize, const NARROW: usize>(&self)
+    where
+        C: Combine<A, T>,
+    {
+        let Block { rows, columns, out, .. } = *self.block;
+        let scattered = self.a.row.unsigned_abs() * size_of::<A>() >= 2048;
+        let height = match (out.row, scattered) {
+            (0, true) => STREAMS,
+            (0, false) => rows,
+            _ => 1,
+        };
+        let mut first = 0;
+        while first < rows {
+            let band = (first, rows.min(first + height));
+            // SAFETY: the caller's promise, and the band lies within the block.
+            unsafe {
+                let column = self.band::<A, T, WIDE>(band, 0);
+                let column = self.band::<A, T, NARROW>(band, column);
+                if column < columns {
+                    let column = self.band::<A, T, 4>(band, column);
+                    self.band::<A, T, 1>(band, column);
+                }
+            }
+            first = band.1;
+        }
+    }
+
+    /// Reduces some rows, `N` columns at a time, and returns the first column left over.
+    #[inline(always)]
+    unsafe fn band<A: Copy, T: Copy, const N: usize>(
+        &self,
+        (first, end): (usize, usize),
+        mut column: usize,
+    ) -> usize
+    where
+        C: Combine<A, T>,
+    {
+        let Block { columns, out, fresh, .. } = *self.block;
+        let fresh = fresh && (first == 0 || out.row != 0);
+        while column + N <= columns {
+            let place = out.at::<T>(first, 0).wrapping_add(column).cast::<[T; N]>();
+            // SAFETY: the caller's promise, and `column + N` is within the row.
+            unsafe {
+                let mut totals = if fresh { [self.combine.identity(); N] } else { *place };
+                for row in first..end {
+                    self.step(&mut totals, (row, column), (if out.row == 0 { row } else { 0 }, 0));
+                }
+                *place = totals;
+            }
+            column += N;
+        }
+        column
+    }
+
+    /// Reduces each row.
+    #[inline(always)]
+    unsafe fn along<A: Copy, T: Copy, const WIDE: usize, const NARROW: usize>(&self)
+    where
+        C: Combine<A, T>,
+    {
+        let Block { rows, columns, out, fresh, .. } = *self.block;
+        let combine = self.combine;
+        for row in 0..rows {
+            let mut narrow = [combine.identity(); NARROW];
+            let mut column = 0;
+            // SAFETY: the caller's promise, and each step is kept within the row.
+            unsafe {
+                if columns >= WIDE {
+                    let mut wide = [combine.identity(); WIDE];
+                    while column + WIDE <= columns {
+                        self.step(&mut wide, (row, column), (column, 1));
+                        column += WIDE;
+                    }
+                    for part in through_memory(&wide).as_chunks::<NARROW>().0 {
+                        for (total, &value) in narrow.iter_mut().zip(part) {
+                            *total = combine.merge(*total, value);
+                        }
+                    }
+                }
+                while column + NARROW <= columns {
+                    self.step(&mut narrow, (row, column), (column, 1));
+                    column += NARROW;
+                }
+                let mut tail = [combine.identity()];
+                for column in column..columns {
+                    self.step(&mut tail, (row, column), (column, 1));
+                }
+                let mut lanes = *through_memory(&narrow);
+                let mut width = NARROW / 2;
+                while width > 0 {
+                    for lane in 0..width {
+                        lanes[lane] = combine.merge(lanes[lane], lanes[lane + width]);
+                    }
+                    width /= 2;
+                }
+                let (place, total) = (out.at::<T>(row, 0), combine.merge(lanes[0], tail[0]));
+                let is_first = fresh && (row == 0 || out.row != 0);
+                *place = if is_first { total } else { combine.merge(*place, total) };
+            }
+        }
+    }
+
+    /// Works with any strides, slowly.
+    #[inline(always)]
+    unsafe fn one_by_one<A: Copy, T: Copy>(&self)
+    where
+        C: Combine<A, T>,
+    {
+        let Block { rows, columns, out, fresh, parameter, .. } = *self.block;
+        for row in 0..rows {
+            for column in 0..columns {
+                let is_first = (row == 0 || out.row != 0) && (column == 0 || out.column != 0);
+                let along = if out.column == 0 { column } else { usize::from(out.row == 0) * row };
+                let position = parameter as i64 + along as i64;
+                let place = out.at::<T>(row, column);
+                // SAFETY: the caller's promise covers this row and column of each plane.
+                unsafe {
+                    let total = if fresh && is_first { self.combine.identity() } else { *place };
+                    let (a, b) = (*self.a.at(row, column), *self.b.at(row, column));
+                    *place = self.combine.step(total, a, b, position);
+                }
+            }
+        }
+    }
+}
+
+/// Hides how lanes are merged from the vectoriser, which otherwise shapes the hot loop after it.
+#[inline(always)]
+fn through_memory<T>(lanes: &T) -> &T {
+    std::hint::black_box(lanes)
+}
+
+/// Adds values to the totals that their labels, of type `L`, point to.
+pub(super) struct Scatter<L>(PhantomData<L>);
+
+impl<L: Copy + Into<i64>> Driver for Scatter<L> {
+    fn kernel<S: Simd, A: Copy, T: Copy, const PAIRS: bool>(
+        simd: S,
+        combine: impl Combine<A, T>,
+    ) -> Kernel {
+        Kernel::new(
+            simd,
+            #[inline(always)]
+            move |block| {
+                let Block { rows, columns, out, args: [values, labels, _], parameter, .. } = *block;
+                let whole_rows = (labels.column, values.column, out.column) == (0, 1, 1);
+                for row in 0..rows {
+                    // SAFETY: the contract of `Kernel::run` covers this row of each plane, and
+                    // `Reducer::scatter` asks that each label lead to a valid total.
+                    unsafe {
+                        let place = |column| {
+                            let label: i64 = (*labels.at::<L>(row, column)).into();
+                            out.at::<T>(row, column).offset(label as isize * parameter)
+                        };
+                        if whole_rows {
+                            let totals = write::<T>(&Plane::vector(place(0).cast()), 0, columns);
+                            for (total, &value) in
+                                totals.iter_mut().zip(read(&values, row, columns))
+                            {
+                                *total = combine.step(*total, value, value, 0);
+                            }
+                        } else {
+                            for column in 0..columns {
+                                let (total, value) = (place(column), *values.at(row, column));
+                                *total = combine.step(*total, value, value, 0);
+                            }
+                        }
+                    }
+                }
+                false
+            },
+        )
+    }
+}

@@ -1,0 +1,44 @@
+//! SIMD loops over blocks of memory. Nothing here knows the language.
+//!
+//! A [`Kernel`] is one operation, compiled for one element type and one instruction set. It is
+//! chosen once, outside every loop, and then called on two-dimensional [`Block`]s.
+
+#[macro_use]
+mod element;
+#[macro_use]
+mod isa;
+
+mod binary;
+mod block;
+mod cast;
+mod combine;
+mod copy;
+mod elementwise;
+mod fold;
+mod gather;
+mod math;
+mod nest;
+mod operation;
+mod scalar;
+mod scan;
+mod threads;
+mod unary;
+
+pub mod bits;
+pub mod linalg;
+pub mod sort;
+
+pub use binary::Binary;
+pub use block::{Block, Kernel, Plane};
+pub use cast::can_cast;
+pub use combine::Reducer;
+pub use copy::copy;
+pub use element::{Element, ElementType};
+pub use gather::{gather, iota};
+pub use isa::Isa;
+pub use nest::{Loop, Nest};
+pub use operation::Operation;
+pub use scalar::{Number, Scalar};
+pub use scan::running_sum;
+pub use threads::Threads;
+pub use unary::Unary;

@@ -1,0 +1,130 @@
+//! Spreading tasks over threads. The calling thread always takes part.
+
+use std::convert::Infallible;
+use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+/// Below about this many nanoseconds of work, waking a thread costs more than it saves.
+const WORTH_SHARING: usize = 25_000;
+
+/// How many threads may work at once.
+#[derive(Clone, Copy, Debug)]
+pub struct Threads(usize);
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Threads {
+    pub const ONE: Self = Self(1);
+
+    /// `count` threads, or one for every core that the process may use.
+    pub fn new(count: Option<NonZeroUsize>) -> Self {
+        static CORES: LazyLock<usize> =
+            LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get));
+        Self(count.map_or_else(|| *CORES, NonZeroUsize::get))
+    }
+
+    pub fn count(self) -> usize {
+        self.0
+    }
+
+    /// These threads, or just one for a job of a few `nanoseconds`.
+    pub fn for_work(self, nanoseconds: usize) -> Self {
+        if nanoseconds < WORTH_SHARING { Self::ONE } else { self }
+    }
+
+    /// The pool of helpers, which is kept for later jobs. Without one, the caller works alone.
+    fn helpers(self) -> Option<Arc<ThreadPool>> {
+        static POOLS: Mutex<Vec<Arc<ThreadPool>>> = Mutex::new(Vec::new());
+        let wanted = NonZeroUsize::new(self.0 - 1)?.get();
+        let mut pools = lock(&POOLS);
+        if let Some(pool) = pools.iter().find(|pool| pool.current_num_threads() == wanted) {
+            return Some(pool.clone());
+        }
+        pools.push(Arc::new(ThreadPoolBuilder::new().num_threads(wanted).build().ok()?));
+        pools.last().cloned()
+    }
+
+    /// Runs each task with its thread's own state. The error is that of the first task that fails,
+    /// whatever the number of threads.
+    pub fn try_each<T, State, E: Send>(
+        self,
+        tasks: impl IntoIterator<Item = T, IntoIter: Send>,
+        new_state: impl Fn() -> State + Sync,
+        run: impl Fn(&mut State, T) -> Result<(), E> + Sync,
+    ) -> Result<(), E> {
+        let mut tasks = tasks.into_iter();
+        let most = tasks.size_hint().1.unwrap_or(usize::MAX).min(self.0);
+        let Some(pool) = (most > 1).then(|| self.helpers()).flatten() else {
+            let mut state = new_state();
+            return tasks.try_for_each(|task| run(&mut state, task));
+        };
+        let queue = Mutex::new((tasks.enumerate(), None::<(usize, E)>));
+        let next = || match &mut *lock(&queue) {
+            (tasks, None) => tasks.next(),
+            _ => None,
+        };
+        let working = AtomicUsize::new(most);
+        let work = || {
+            let mut state = None;
+            while let Some((number, task)) = next() {
+                if let Err(error) = run(state.get_or_insert_with(&new_state), task) {
+                    let failure = &mut lock(&queue).1;
+                    if failure.as_ref().is_none_or(|first| number < first.0) {
+                        *failure = Some((number, error));
+                    }
+                }
+            }
+            working.fetch_sub(1, Ordering::Relaxed);
+        };
+        pool.in_place_scope(|scope| {
+            (1..most).for_each(|_| scope.spawn(|_| work()));
+            work();
+            // The others are nearly done, and to sleep and be woken would take longer.
+            let deadline = Instant::now() + Duration::from_micros(200);
+            while working.load(Ordering::Relaxed) > 0 && Instant::now() < deadline {
+                std::thread::yield_now();
+            }
+        });
+        let failure = lock(&queue).1.take();
+        failure.map_or(Ok(()), |(_, error)| Err(error))
+    }
+
+    /// Runs each task with its thread's own state.
+    pub fn each_with<T, State>(
+        self,
+        tasks: impl IntoIterator<Item = T, IntoIter: Send>,
+        new_state: impl Fn() -> State + Sync,
+        run: impl Fn(&mut State, T) + Sync,
+    ) {
+        let Ok(()) = self.try_each(tasks, new_state, |state, task| {
+            run(state, task);
+            Ok::<_, Infallible>(())
+        });
+    }
+
+    pub fn each<T>(
+        self,
+        tasks: impl IntoIterator<Item = T, IntoIter: Send>,
+        run: impl Fn(T) + Sync,
+    ) {
+        self.each_with(tasks, || (), |(), task| run(task));
+    }
+
+    /// The tasks' results, in order.
+    pub fn map<T: Send, R: Send>(
+        self,
+        tasks: impl IntoIterator<Item = T>,
+        run: impl Fn(T) -> R + Sync,
+    ) -> Vec<R> {
+        let tasks: Vec<T> = tasks.into_iter().collect();
+        let mut results: Vec<Option<R>> = tasks.iter().map(|_| None).collect();
+        self.each(tasks.into_iter().zip(&mut results), |(task, result)| *result = Some(run(task)));
+        results.into_iter().flatten().collect()
+    }
+}

@@ -1,0 +1,4 @@
+mod diagnostic;
+#[macro_use]
+mod kernels;
+mod array;
