@@ -2,3 +2,7 @@ mod diagnostic;
 #[macro_use]
 mod kernels;
 mod array;
+mod syntax;
+mod words;
+mod ir;
+mod check;

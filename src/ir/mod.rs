@@ -1,0 +1,120 @@
+//! The nested tree of maps, transposes, applications, bindings and loops.
+
+mod lower;
+mod print;
+mod vocabulary;
+
+use std::sync::Arc;
+
+pub use lower::lower;
+pub use vocabulary::{Example, WordInfo, is_word, vocabulary};
+
+use crate::diagnostic::{Site, Span};
+use crate::syntax::{Literal, Name, Spanned, Type};
+use crate::words::{Native, Primitive};
+
+/// How many words a program may have once its definitions are expanded.
+pub const MAX_WORDS: u128 = 1_000_000;
+
+#[derive(Debug, Default)]
+pub struct Tree {
+    pub inputs: Vec<Declaration>,
+    pub body: Block,
+}
+
+#[derive(Debug)]
+pub struct Declaration {
+    pub name: Name,
+    pub declared: Spanned<Type>,
+}
+
+/// Nodes that each replace the target in turn.
+pub type Block = Vec<Node>;
+
+#[derive(Debug)]
+pub struct Node {
+    pub kind: NodeKind,
+    pub site: Site,
+}
+
+impl Node {
+    /// The word and its operands, without the closing parenthesis.
+    pub fn whole_span(&self) -> Span {
+        let last = match &self.kind {
+            NodeKind::Roll(axis) => Some(axis.span),
+            NodeKind::Permute(axes) => axes.last().map(|axis| axis.span),
+            NodeKind::Map { with, .. } => with.last().map(|name| name.span),
+            NodeKind::Loop { count, .. } => Some(count.span),
+            NodeKind::Apply { operands, .. } => operands.last().map(|operand| operand.span),
+            _ => None,
+        };
+        self.site.span().to(last.unwrap_or(self.site.span()))
+    }
+}
+
+#[derive(Debug)]
+pub enum NodeKind {
+    Transpose,
+    /// Maps and transposes that bring one dimension to the top.
+    Roll(Spanned<Axis>),
+    /// The same for a whole new order.
+    Permute(Vec<Spanned<Axis>>),
+    Map {
+        with: Vec<Spanned<Name>>,
+        body: Block,
+        close: Option<Span>,
+    },
+    Loop {
+        count: Spanned<Block>,
+        body: Block,
+        until: Option<Spanned<Block>>,
+        close: Option<Span>,
+    },
+    Apply {
+        callee: Callee,
+        operands: Vec<Spanned<Block>>,
+    },
+    Let(Name),
+    LetDimensions(Vec<Option<Name>>),
+    Out(Name),
+    Name(Name),
+    Literal(Literal),
+}
+
+#[derive(Debug)]
+pub enum Axis {
+    Position(usize),
+    Named(Name),
+}
+
+#[derive(Clone, Debug)]
+pub enum Callee {
+    Primitive(&'static Primitive),
+    Native(Native),
+    Prelude(Arc<Definition>),
+    Defined(Arc<Definition>),
+    /// Futhark text, which only `translate` takes.
+    Foreign,
+}
+
+#[derive(Debug)]
+pub struct Definition {
+    pub name: Name,
+    pub parameters: Vec<Name>,
+    pub body: Block,
+    pub span: Span,
+    /// The words that a call expands to, and how deep they nest.
+    pub words: u128,
+    pub depth: usize,
+}
+
+/// The outer names that a loop's own words may rebind, in the order of their first `AS`.
+pub fn rebound(body: &Block) -> Vec<&Name> {
+    let mut seen = rustc_hash::FxHashSet::default();
+    let names = body.iter().flat_map(|node| match &node.kind {
+        NodeKind::Let(name) => vec![name],
+        NodeKind::Loop { body, .. } => rebound(body),
+        _ => Vec::new(),
+    });
+    names.filter(|&name| seen.insert(name)).collect()
+}
