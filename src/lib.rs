@@ -6,3 +6,4 @@ mod syntax;
 mod words;
 mod ir;
 mod check;
+mod futhark;
