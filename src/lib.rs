@@ -7,3 +7,6 @@ mod words;
 mod ir;
 mod check;
 mod futhark;
+mod value;
+mod plan;
+mod engine;

@@ -1,0 +1,103 @@
+//! Runs a plan's jobs in order, and holds each result only while it is needed.
+
+use super::{Address, Settings, matrices, product, sort, tiles};
+use crate::array::{Array, Dims};
+use crate::diagnostic::Result;
+use crate::plan::{Job, Place, Plan, Routine, SlotId, Work};
+
+/// The arrays of a plan's slots.
+pub struct Slots(pub Vec<Option<Array>>);
+
+/// An argument of a routine: a strided part of an array that outlives the job.
+pub struct Strided {
+    pub start: Address,
+    pub element: crate::kernels::ElementType,
+    pub shape: Dims<usize>,
+    pub strides: Dims<isize>,
+}
+
+impl Slots {
+    pub fn array(&self, slot: SlotId) -> &Array {
+        self.0[slot].as_ref().expect("a slot is filled before it is used")
+    }
+
+    /// The array at a row-major place.
+    pub fn packed(&self, place: &Place) -> Array {
+        let array = self.array(place.slot);
+        if array.shape() == &place.shape[..] {
+            array.clone()
+        } else {
+            array.part(place.offset as usize, &place.shape)
+        }
+    }
+
+    fn strided(&self, place: &Place) -> Strided {
+        let array = self.array(place.slot);
+        let start = Address(Address(array.start()).plus(place.offset, array.element().size()));
+        Strided {
+            start,
+            element: array.element(),
+            shape: place.shape.clone(),
+            strides: place.strides.clone(),
+        }
+    }
+}
+
+/// Runs `plan`. `slots` starts with its sources, and ends with all that outlives it.
+pub fn execute(plan: &Plan, slots: &mut Slots, settings: &Settings) -> Result<()> {
+    // No job is needed to fill an empty slot.
+    for (slot, array) in
+        plan.slots.iter().zip(&mut slots.0).filter(|(slot, _)| slot.shape.contains(&0))
+    {
+        *array = Some(Array::blank(slot.element, &slot.shape)?);
+    }
+    for (number, job) in plan.jobs.iter().enumerate() {
+        settings.check_interrupt()?;
+        for &slot in &job.writes {
+            if slots.0[slot].is_none() {
+                let array = Array::blank(plan.slots[slot].element, &plan.slots[slot].shape);
+                slots.0[slot] =
+                    Some(array.map_err(|error| job.site.blame(error, "for this word's result"))?);
+            }
+        }
+        match &job.work {
+            Work::Stage(tiled) => tiles::run(tiled, slots, settings)?,
+            Work::Routine(routine, places) => run_routine(*routine, places, job, slots, settings)?,
+        }
+        for &slot in job.reads.iter().filter(|&&slot| plan.slots[slot].last_use == Some(number)) {
+            slots.0[slot] = None;
+        }
+    }
+    Ok(())
+}
+
+fn run_routine(
+    routine: Routine,
+    places: &[Place],
+    job: &Job,
+    slots: &mut Slots,
+    settings: &Settings,
+) -> Result<()> {
+    let mut out = slots.0[job.writes[0]].take().expect("the result was just allocated");
+    let first = slots.strided(&places[0]);
+    match routine {
+        Routine::Product => product::run(&first, &slots.strided(&places[1]), &mut out, settings)?,
+        Routine::Sort(axis) => sort::run(&first, axis, &sort::Wanted::Values, &mut out, settings),
+        Routine::ArgSort(axis) => sort::run(&first, axis, &sort::Wanted::Order, &mut out, settings),
+        Routine::Ranks(axis) => {
+            let ranks = slots
+                .packed(&places[1])
+                .values::<i64>()
+                .iter()
+                .map(|&rank| rank as usize)
+                .collect();
+            sort::run(&first, axis, &sort::Wanted::Ranks(ranks), &mut out, settings);
+        }
+        _ => {
+            let args: Vec<Array> = places.iter().map(|place| slots.packed(place)).collect();
+            matrices::run(routine, &args, &mut out, &job.site, settings)?;
+        }
+    }
+    slots.0[job.writes[0]] = Some(out);
+    Ok(())
+}

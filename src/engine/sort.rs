@@ -1,0 +1,232 @@
+//! Sorts every lane of an array. Short lanes are sorted side by side, and long ones in turn.
+
+use super::execute::Strided;
+use super::{Address, Settings};
+use crate::array::Array;
+use crate::kernels::sort::{self, Key, LANES, Network, Sorter};
+use crate::kernels::{self, Block, ElementType, Isa, Loop, Nest, Plane, Threads};
+
+/// The longest lanes that a network sorts faster than quicksort.
+const SHORT: usize = 768;
+/// A single lane this long is shared between threads.
+const LONG: usize = 1 << 16;
+
+pub enum Wanted {
+    Values,
+    Order,
+    /// The values at these positions of the sorted lane.
+    Ranks(Vec<usize>),
+}
+
+pub fn run(values: &Strided, axis: usize, wanted: &Wanted, out: &mut Array, settings: &Settings) {
+    match values.element.size() {
+        4 => sort_lanes::<i32>(values, axis, wanted, out, settings),
+        _ => sort_lanes::<i64>(values, axis, wanted, out, settings),
+    }
+}
+
+fn sort_lanes<K: Key + Into<i64>>(
+    values: &Strided,
+    axis: usize,
+    wanted: &Wanted,
+    out: &mut Array,
+    settings: &Settings,
+) {
+    let (length, size) = (values.shape[axis], size_of::<K>());
+    let out_strides = out.layout().strides();
+    let others = (0..values.shape.len()).filter(|&other| other != axis && values.shape[other] > 1);
+    let loops = others.map(|other| Loop {
+        length: values.shape[other],
+        strides: [out_strides[other], values.strides[other], 0, 0],
+    });
+    let nest = Nest::new(loops, [0; 4], |_| 0);
+    let mut outer: Vec<Loop> =
+        nest.outer.iter().copied().chain([nest.rows, nest.columns]).collect();
+    let longest = (0..outer.len()).max_by_key(|&k| outer[k].length.min(LANES)).unwrap_or(0);
+    let across = outer.remove(longest);
+
+    let lanes = across.length * outer.iter().map(|outer| outer.length).product::<usize>();
+    let network = (length <= SHORT && across.length >= LANES / 4).then(|| Network::new(length));
+    let is_adjacent = values.strides[axis].abs() == 1 && out_strides[axis] == 1;
+    let width = if network.is_some() || (!is_adjacent && length <= LONG) { LANES } else { 1 };
+    let threads = settings.threads.for_work(lanes * length * 3);
+    let (over_lanes, in_lane) = if length >= LONG && lanes < threads.count() {
+        (Threads::ONE, threads)
+    } else {
+        (threads, Threads::ONE)
+    };
+
+    let (groups, result, element) =
+        (across.length.div_ceil(width), Address(out.start()), out.element());
+    let (load, store) =
+        (kernels::copy(settings.isa, values.element), kernels::copy(settings.isa, element));
+    let (count, per_task) = (lanes / across.length * groups, (8192 / (width * length)).max(1));
+    let new_batch = || Batch::<K>::new(settings.isa, length, width, network.as_ref(), in_lane);
+    over_lanes.each_with((0..count).step_by(per_task), new_batch, |batch, first| {
+        for group in first..count.min(first + per_task) {
+            let (mut rest, lane) = (group / groups, group % groups * width);
+            let mut offsets = [0, 1].map(|k| lane as isize * across.strides[k]);
+            for outer in outer.iter().rev() {
+                offsets =
+                    [0, 1].map(|k| offsets[k] + (rest % outer.length) as isize * outer.strides[k]);
+                rest /= outer.length;
+            }
+            let lanes = width.min(across.length - lane);
+            // Rows are lanes. Whichever way the copy's result is contiguous becomes its columns.
+            let copy = |kernel: kernels::Kernel, length: usize, to: Plane, from: Plane| {
+                let block = match to.column {
+                    1 => Block::new(lanes, length, to, &[from]),
+                    _ => Block::new(length, lanes, to.transposed(), &[from.transposed()]),
+                };
+                // SAFETY: the lanes lie within their arrays and the batch, and no other task has them.
+                unsafe { kernel.run(&block) };
+            };
+            let from = Plane {
+                start: values.start.plus(offsets[1], size),
+                row: across.strides[1],
+                column: values.strides[axis],
+            };
+            let keys = batch.keys.as_mut_ptr().cast();
+            copy(load, length, batch.plane(keys), from);
+            let (sorted, kept) = batch.sort(lanes, values.element, wanted);
+            let to = Plane {
+                start: result.plus(offsets[0], element.size()),
+                row: across.strides[0],
+                column: out_strides[axis],
+            };
+            copy(store, kept, to, batch.plane(sorted));
+        }
+    });
+}
+
+/// One thread's copy of a few lanes. With a network they are columns, and otherwise rows.
+struct Batch<'a, K> {
+    isa: Isa,
+    length: usize,
+    network: Option<&'a Network>,
+    threads: Threads,
+    keys: Vec<K>,
+    /// For an order: the leading bits of each key, and then its position.
+    tagged: Vec<i64>,
+    sorters: (Option<Sorter<K>>, Option<Sorter<i64>>),
+}
+
+impl<'a, K: Key + Into<i64>> Batch<'a, K> {
+    fn new(
+        isa: Isa,
+        length: usize,
+        width: usize,
+        network: Option<&'a Network>,
+        threads: Threads,
+    ) -> Self {
+        Self {
+            isa,
+            length,
+            network,
+            threads,
+            keys: bytemuck::zeroed_vec(width * length),
+            tagged: Vec::new(),
+            sorters: (None, None),
+        }
+    }
+
+    /// The steps from lane to lane, and along one.
+    fn steps(&self) -> (usize, usize) {
+        if self.network.is_some() { (1, LANES) } else { (self.length, 1) }
+    }
+
+    fn plane(&self, start: *mut u8) -> Plane {
+        Plane { start, row: self.steps().0 as isize, column: self.steps().1 as isize }
+    }
+
+    /// Returns where the results are, and how many each lane has.
+    fn sort(&mut self, lanes: usize, element: ElementType, wanted: &Wanted) -> (*mut u8, usize) {
+        let (isa, length, (lane_step, step)) = (self.isa, self.length, self.steps());
+        sort::encode(isa, &mut self.keys, element, matches!(wanted, Wanted::Order));
+        let sorting = (isa, self.network, self.threads, lanes, length);
+        match wanted {
+            Wanted::Order => {
+                self.order(lanes);
+                return (self.tagged.as_mut_ptr().cast(), length);
+            }
+            Wanted::Values => sort_each(sorting, &mut self.keys, &mut self.sorters.0, None),
+            Wanted::Ranks(ranks) => {
+                sort_each(sorting, &mut self.keys, &mut self.sorters.0, Some(ranks))
+            }
+        }
+        let Wanted::Ranks(ranks) = wanted else {
+            sort::decode(isa, &mut self.keys, element);
+            return (self.keys.as_mut_ptr().cast(), length);
+        };
+        // There may be more ranks than values, so the picks get room of their own.
+        self.tagged.resize(lanes * lane_step + ranks.len() * step, 0);
+        let picks: &mut [K] = bytemuck::cast_slice_mut(&mut self.tagged);
+        for lane in 0..lanes {
+            for (k, rank) in ranks.iter().enumerate() {
+                picks[lane * lane_step + k * step] =
+                    self.keys[lane * lane_step + rank * step].decode(element);
+            }
+        }
+        (picks.as_mut_ptr().cast(), ranks.len())
+    }
+
+    /// Leaves in `tagged` the positions that a stable sort takes each lane's keys from.
+    fn order(&mut self, lanes: usize) {
+        let (length, (lane_step, step)) = (self.length, self.steps());
+        let wide = |key: K| -> i64 { key.into() };
+        let (low, high) = self.keys.iter().fold((i64::MAX, i64::MIN), |(low, high), &key| {
+            (low.min(wide(key)), high.max(wide(key)))
+        });
+        let tag_bits = length.next_power_of_two().ilog2();
+        let dropped = (64 - high.abs_diff(low).leading_zeros() + tag_bits).saturating_sub(63);
+        let leading = |key: K| ((wide(key).wrapping_sub(low) as u64 >> dropped) << tag_bits) as i64;
+        self.tagged.clear();
+        for keys in self.keys.chunks(if step == 1 { length } else { self.keys.len() }) {
+            let position = |k: usize| (k >> step.ilog2()) as i64;
+            self.tagged.extend(keys.iter().enumerate().map(|(k, &key)| leading(key) | position(k)));
+        }
+        sort_each(
+            (self.isa, self.network, self.threads, lanes, length),
+            &mut self.tagged,
+            &mut self.sorters.1,
+            None,
+        );
+
+        let mask = (1 << tag_bits) - 1;
+        // Keys that differ only in the bits that were dropped are put in order afterwards.
+        for first in (0..lanes).map(|lane| lane * lane_step).filter(|_| dropped > 0) {
+            let mut start = 0;
+            while start < length {
+                let tag = |k: usize| self.tagged[first + k * step];
+                let end =
+                    (start + 1..length).find(|&k| (tag(k) ^ tag(start)) > mask).unwrap_or(length);
+                if end - start > 1 {
+                    let mut run: Vec<i64> = (start..end).map(tag).collect();
+                    run.sort_by_key(|tag| self.keys[first + (tag & mask) as usize * step]);
+                    (start..end).zip(run).for_each(|(k, tag)| self.tagged[first + k * step] = tag);
+                }
+                start = end;
+            }
+        }
+        self.tagged.iter_mut().for_each(|tag| *tag &= mask);
+    }
+}
+
+fn sort_each<K: Key>(
+    (isa, network, threads, lanes, length): (Isa, Option<&Network>, Threads, usize, usize),
+    keys: &mut [K],
+    sorter: &mut Option<Sorter<K>>,
+    wanted: Option<&[usize]>,
+) {
+    if let Some(network) = network {
+        return network.sort(isa, keys.as_chunks_mut().0);
+    }
+    let sorter = sorter.get_or_insert_with(|| Sorter::new(isa));
+    for lane in keys.chunks_mut(length).take(lanes) {
+        if threads.count() > 1 && wanted.is_none() {
+            sorter.sort_shared(lane, threads)
+        } else {
+            sorter.sort(lane, wanted)
+        }
+    }
+}

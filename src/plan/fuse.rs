@@ -1,0 +1,466 @@
+//! Decides which nodes are stored, and fuses the others into the stages that use them.
+//!
+//! Nodes are visited from the last to the first. By the time one is reached, every stage that wants it
+//! has said at which index. It is then computed inside each of them, or gets a stage of its own.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+use super::affine::{Affine, Index, compose};
+use super::graph::{Graph, NodeId, Op};
+use super::stage::{Access, Axes, Axis, Role, Stage, Step, StepKind, members};
+use super::{Job, Place, Plan, Slot, SlotId, Tiled, Work};
+use crate::array::Dims;
+use crate::diagnostic::{Code, Result};
+
+/// The most elements that a tile may be forced to span.
+const WHOLE: f64 = 32768.0;
+/// The same, where the alternative is to store far more than the stage's own result.
+const WHOLE_TO_SAVE_MEMORY: f64 = 262_144.0;
+/// How many elements of a row a tile should also span, to use whole cache lines and vectors.
+const ROW: f64 = 64.0;
+/// Storing a value and loading it again costs about this many additions.
+const STORING: f64 = 10.0;
+const MOST_COPIES: usize = 32;
+
+/// A stage wants a node's elements at `index`, as its step `step`.
+struct Demand {
+    draft: usize,
+    index: Index,
+    step: usize,
+}
+
+#[derive(Default)]
+struct Wants {
+    demands: SmallVec<[Demand; 1]>,
+    stored: bool,
+}
+
+/// A stage whose steps are numbered as they are wanted, and filled in from the last to the first.
+struct Draft {
+    stage: Stage,
+    numbers: Vec<usize>,
+    wanted: usize,
+    root: NodeId,
+}
+
+struct Fuser<'a> {
+    graph: &'a Graph,
+    wants: BTreeMap<NodeId, Wants>,
+    /// For nodes with too many demands to search.
+    crowded: FxHashMap<(NodeId, usize, Index), usize>,
+    drafts: Vec<Draft>,
+    /// Reductions across tiles that can share one pass over their source.
+    siblings: FxHashMap<(NodeId, usize, Dims<usize>, Dims<usize>), usize>,
+    slots: FxHashMap<NodeId, SlotId>,
+    plan: Plan,
+    jobs: Vec<(NodeId, Job)>,
+}
+
+/// The plan that stores `results`, which are [`Graph::packed`].
+pub fn schedule(graph: &Graph, results: &[NodeId]) -> Result<Plan> {
+    let mut fuser = Fuser {
+        graph,
+        wants: BTreeMap::new(),
+        crowded: FxHashMap::default(),
+        drafts: Vec::new(),
+        siblings: FxHashMap::default(),
+        slots: FxHashMap::default(),
+        plan: Plan::default(),
+        jobs: Vec::new(),
+    };
+    fuser.plan.results = results.iter().map(|&result| fuser.place(result)).collect();
+    while let Some((id, wants)) = fuser.wants.pop_last() {
+        fuser.visit(id, wants)?;
+    }
+    Ok(fuser.finish())
+}
+
+fn used(index: &[Affine]) -> Axes {
+    index.iter().fold(0, |axes, position| axes | position.axes())
+}
+
+/// Gives a dimension an axis, unless its length is 1.
+fn new_axis(stage: &mut Stage, length: usize, role: Role) -> Affine {
+    if length == 1 {
+        return Affine::default();
+    }
+    stage.axes.push(Axis { length, role, whole: role == Role::Inner });
+    Affine::axis(stage.axes.len() - 1)
+}
+
+impl Fuser<'_> {
+    /// The slot of a node, which will now be stored.
+    fn slot(&mut self, id: NodeId) -> SlotId {
+        let id = if self.graph[id].op == Op::Flat { self.graph[id].args[0] } else { id };
+        let node = &self.graph[id];
+        *self.slots.entry(id).or_insert_with(|| {
+            self.wants.entry(id).or_default().stored = true;
+            self.plan.slots.push(Slot {
+                node: id,
+                element: node.element,
+                shape: node.shape.clone(),
+                is_source: node.op == Op::Source,
+                last_use: None,
+            });
+            self.plan.slots.len() - 1
+        })
+    }
+
+    fn place(&mut self, id: NodeId) -> Place {
+        let (position, shape) = (self.graph.position(id), self.graph[id].shape.clone());
+        let strides = (0..shape.len()).map(|axis| position.coefficient(axis)).collect();
+        Place { slot: self.slot(self.graph.base(id)), offset: position.offset, shape, strides }
+    }
+
+    fn access(&mut self, id: NodeId, index: &[Affine]) -> Access {
+        Access { slot: self.slot(self.graph.base(id)), position: self.graph.position(id).at(index) }
+    }
+
+    /// The step of `draft` that will hold the elements of `id` at `index`.
+    fn demand(&mut self, draft: usize, id: NodeId, index: &[Affine]) -> usize {
+        let (id, index) = match &self.graph[id].op {
+            Op::View(view) => (self.graph.base(id), compose(view, index)),
+            _ => (id, index.into()),
+        };
+        let demands = &mut self.wants.entry(id).or_default().demands;
+        if let Some(same) = demands
+            .iter()
+            .take(MOST_COPIES)
+            .find(|demand| demand.draft == draft && demand.index == index)
+        {
+            return same.step;
+        }
+        let step = self.drafts[draft].wanted;
+        if demands.len() >= MOST_COPIES {
+            let earlier = *self.crowded.entry((id, draft, index.clone())).or_insert(step);
+            if earlier != step {
+                return earlier;
+            }
+        }
+        self.drafts[draft].wanted += 1;
+        demands.push(Demand { draft, index, step });
+        step
+    }
+
+    fn number(&mut self, draft: usize) -> usize {
+        self.drafts[draft].wanted += 1;
+        self.drafts[draft].wanted - 1
+    }
+
+    fn fill(
+        &mut self,
+        (draft, number): (usize, usize),
+        id: NodeId,
+        kind: StepKind,
+        args: &[usize],
+        access: Option<Access>,
+    ) {
+        let (node, draft) = (&self.graph[id], &mut self.drafts[draft]);
+        draft.stage.steps.push(Step {
+            kind,
+            args: args.into(),
+            access,
+            element: node.element,
+            varies: 0,
+            site: node.site.clone(),
+        });
+        draft.numbers.push(number);
+    }
+
+    fn visit(&mut self, id: NodeId, wants: Wants) -> Result<()> {
+        let node = &self.graph[id];
+        let is_leaf = matches!(node.op, Op::Constant(_) | Op::Iota);
+        if is_leaf
+            || (!wants.stored && !self.graph.is_stored(id) && self.should_fuse(id, &wants.demands))
+        {
+            wants.demands.iter().for_each(|demand| self.compute(id, demand));
+            return Ok(());
+        }
+        for Demand { draft, index, step } in &wants.demands {
+            let access = self.access(id, index);
+            self.fill((*draft, *step), id, StepKind::Load, &[], Some(access));
+        }
+        if matches!(node.op, Op::Source | Op::Flat) {
+            return Ok(());
+        }
+        self.wants.remove(&id);
+        let work = node
+            .args
+            .first()
+            .filter(|_| !matches!(node.op, Op::Gather))
+            .map_or(0.0, |&arg| self.graph[arg].volume());
+        if work.max(node.volume()) >= 2f64.powi(62) {
+            let predicate =
+                format!("works on {:.1e} elements, and the limit is 2^62", work.max(node.volume()));
+            return Err(node.site.error(Code::Limit, predicate, "here"));
+        }
+        self.store(id);
+        Ok(())
+    }
+
+    fn should_fuse(&self, id: NodeId, demands: &[Demand]) -> bool {
+        let node = &self.graph[id];
+        let computed: f64 = demands
+            .iter()
+            .map(|demand| self.drafts[demand.draft].stage.volume(used(&demand.index)))
+            .sum();
+        let repeated_work = f64::from(node.cost) * (computed / node.volume() - 1.0);
+        self.graph.optimises
+            && demands.len() <= MOST_COPIES
+            && repeated_work < STORING
+            && demands
+                .iter()
+                .all(|demand| self.fits(id, &self.drafts[demand.draft].stage, &demand.index))
+    }
+
+    /// Whether tiles can span all that `id` needs: the axes that it is the same along, so that it is
+    /// computed only once, and those that it reduces.
+    fn fits(&self, id: NodeId, stage: &Stage, index: &[Affine]) -> bool {
+        let mut trial = Stage { axes: stage.axes.clone(), steps: Vec::new() };
+        let node = &self.graph[id];
+        if stage.axes.len()
+            + node.args.first().map_or(0, |&arg| self.graph[arg].shape.len() - node.shape.len())
+            > 64
+        {
+            return false;
+        }
+        self.span(id, &mut trial, index);
+        let whole = trial.those(|axis| axis.whole);
+        let kept = trial.those(|axis| axis.role == Role::Kept);
+        let spans_rows = members(kept).last().is_none_or(|last| trial.axes[last].whole);
+        let row = if spans_rows { 1.0 } else { trial.volume(kept & !whole).min(ROW) };
+        let saves_memory =
+            node.volume() >= 4.0 * trial.volume(kept) && node.volume() > WHOLE_TO_SAVE_MEMORY;
+        whole == stage.those(|axis| axis.whole)
+            || trial.volume(whole) * row <= WHOLE
+            || (saves_memory && trial.volume(whole) <= WHOLE_TO_SAVE_MEMORY)
+    }
+
+    /// Makes tiles span what `id` needs, and returns the index of its arguments and what it reduces.
+    fn span(&self, id: NodeId, stage: &mut Stage, index: &[Affine]) -> (Index, Axes) {
+        let unused = stage.those(|_| true) & !used(index);
+        members(unused).for_each(|axis| stage.axes[axis].whole = true);
+        let Op::Reduce(_, dimensions) = &self.graph[id].op else { return (index.into(), 0) };
+        let (mut outer, mut reduced) = (index.iter(), 0);
+        let inner = self.graph[self.graph[id].args[0]].shape.iter().enumerate().map(
+            |(dimension, &length)| {
+                if !dimensions.contains(&dimension) {
+                    return outer.next().cloned().unwrap_or_default();
+                }
+                // Reducing along an axis that is already there lets both sides share their work.
+                let same =
+                    members(unused & !reduced).find(|&axis| stage.axes[axis].length == length);
+                let position =
+                    same.map_or_else(|| new_axis(stage, length, Role::Inner), Affine::axis);
+                reduced |= position.axes();
+                position
+            },
+        );
+        (inner.collect(), reduced)
+    }
+
+    /// Computes `id` inside the stage that demands it.
+    fn compute(&mut self, id: NodeId, Demand { draft, index, step }: &Demand) {
+        let (node, here) = (&self.graph[id], (*draft, *step));
+        match node.op {
+            Op::Constant(value) => {
+                return self.fill(here, id, StepKind::Constant(value), &[], None);
+            }
+            Op::Iota => {
+                return self.fill(
+                    here,
+                    id,
+                    StepKind::Iota,
+                    &[],
+                    Some(Access { slot: 0, position: index[0].clone() }),
+                );
+            }
+            _ => {}
+        }
+        let mut stage = std::mem::take(&mut self.drafts[*draft].stage);
+        let (mut index, reduced) = self.span(id, &mut stage, index);
+        self.drafts[*draft].stage = stage;
+        let computed = if node.op == Op::Gather { &node.args[1..] } else { &node.args[..] };
+        let args: Dims<usize> =
+            computed.iter().map(|&arg| self.demand(*draft, arg, &index)).collect();
+        match node.op {
+            Op::Elementwise(operation) => {
+                self.fill(here, id, StepKind::Apply(operation), &args, None)
+            }
+            Op::Reduce(reducer, _) => {
+                self.fill(here, id, StepKind::Reduce(reducer, reduced), &args, None)
+            }
+            _ => {
+                let stride = self.graph.position(node.args[0]).coefficient(index.len());
+                index.push(Affine::default());
+                let access = self.access(node.args[0], &index);
+                self.fill(here, id, StepKind::Gather(stride), &args, Some(access));
+            }
+        }
+    }
+
+    /// A new stage over `shape`, and the index of its elements.
+    fn draft(&mut self, root: NodeId, shape: &[usize], folded: &[usize]) -> (usize, Index) {
+        let (stage, index) = stage_over(shape, folded);
+        self.drafts.push(Draft { stage, numbers: Vec::new(), wanted: 0, root });
+        (self.drafts.len() - 1, index)
+    }
+
+    /// Adds the jobs that store `id`.
+    fn store(&mut self, id: NodeId) {
+        let (node, slot) = (&self.graph[id], self.slot(id));
+        self.wants.remove(&id);
+        match &node.op {
+            Op::Copy if node.shape.contains(&0) => {}
+            Op::Copy => self.store_part(id, node.args[0], 0, 0),
+            Op::Concat(axis) => {
+                let mut start = 0;
+                for &part in &node.args {
+                    self.store_part(id, part, *axis, start);
+                    start += self.graph[part].shape[*axis];
+                }
+            }
+            Op::Routine(routine) => {
+                let places: SmallVec<[Place; 2]> =
+                    node.args.iter().map(|&arg| self.place(arg)).collect();
+                let reads = places.iter().map(|place| place.slot).collect();
+                self.jobs.push((
+                    id,
+                    Job {
+                        work: Work::Routine(*routine, places),
+                        reads,
+                        writes: smallvec![slot],
+                        site: node.site.clone(),
+                    },
+                ));
+            }
+            Op::RunningSum(axis) => {
+                let (draft, index) = self.draft(id, &node.shape, &[*axis]);
+                let (sums, store, access) =
+                    (self.number(draft), self.number(draft), self.access(id, &index));
+                self.fill((draft, store), id, StepKind::Store, &[sums], Some(access));
+                let mut shape = node.shape.clone();
+                shape[*axis] = 1;
+                let access = Access {
+                    slot: self.plan.slots.len(),
+                    position: Affine::row_major(&shape).at(&index),
+                };
+                self.plan.slots.push(Slot {
+                    node: id,
+                    element: node.element.widest(),
+                    shape,
+                    is_source: false,
+                    last_use: None,
+                });
+                let values = self.demand(draft, node.args[0], &index);
+                self.fill((draft, sums), id, StepKind::RunningSum, &[values], Some(access));
+            }
+            Op::Scatter(_, axis) => self.store_totals(id, &[*axis]),
+            Op::Reduce(_, axes) if !self.fits_alone(id) => self.store_totals(id, axes),
+            _ => {
+                let (draft, index) = self.draft(id, &node.shape, &[]);
+                let (step, store, access) =
+                    (self.number(draft), self.number(draft), self.access(id, &index));
+                self.fill((draft, store), id, StepKind::Store, &[step], Some(access));
+                self.compute(id, &Demand { draft, index, step });
+            }
+        }
+    }
+
+    fn fits_alone(&self, id: NodeId) -> bool {
+        let (stage, index) = stage_over(&self.graph[id].shape, &[]);
+        self.fits(id, &stage, &index)
+    }
+
+    /// Stores `part` in `id`, from `start` on along `axis`.
+    fn store_part(&mut self, id: NodeId, part: NodeId, axis: usize, start: usize) {
+        let (draft, mut index) = self.draft(id, &self.graph[part].shape, &[]);
+        let (value, store) = (self.demand(draft, part, &index), self.number(draft));
+        index.iter_mut().skip(axis).take(1).for_each(|position| position.offset = start as isize);
+        let access = self.access(id, &index);
+        self.fill((draft, store), id, StepKind::Store, &[value], Some(access));
+    }
+
+    /// Stores a reduction that runs across tiles.
+    fn store_totals(&mut self, id: NodeId, folded: &[usize]) {
+        let node = &self.graph[id];
+        let shape = &self.graph[node.args[0]].shape;
+        let key = (node.origin, node.depth, shape.clone(), Dims::from(folded));
+        let (draft, mut index) = match self.siblings.get(&key).filter(|_| self.graph.optimises) {
+            Some(&draft) => (draft, stage_over(shape, folded).1),
+            None => self.draft(id, shape, folded),
+        };
+        self.siblings.insert(key, draft);
+        self.drafts[draft].root = id;
+        let args: Dims<usize> =
+            node.args.iter().map(|&arg| self.demand(draft, arg, &index)).collect();
+        let kind = match node.op {
+            Op::Scatter(reducer, axis) => {
+                index[axis] = Affine::default();
+                StepKind::Scatter(reducer, Affine::row_major(&node.shape).coefficient(axis))
+            }
+            Op::Reduce(reducer, _) => {
+                folded.iter().rev().for_each(|&axis| drop(index.remove(axis)));
+                StepKind::Accumulate(reducer)
+            }
+            _ => unreachable!("only these two have totals"),
+        };
+        let (number, access) = (self.number(draft), self.access(id, &index));
+        self.fill((draft, number), id, kind, &args, Some(access));
+    }
+
+    fn finish(mut self) -> Plan {
+        for Draft { mut stage, numbers, root, .. } in self.drafts {
+            let mut positions = vec![0; numbers.len()];
+            numbers
+                .iter()
+                .rev()
+                .enumerate()
+                .for_each(|(position, &number)| positions[number] = position);
+            stage.steps.reverse();
+            stage
+                .steps
+                .iter_mut()
+                .flat_map(|step| &mut step.args)
+                .for_each(|arg| *arg = positions[*arg]);
+            let slots = |writes: bool| {
+                stage
+                    .steps
+                    .iter()
+                    .filter(move |step| step.writes() == writes)
+                    .filter_map(|step| Some(step.memory()?.slot))
+            };
+            let (reads, writes) = (slots(false).collect(), slots(true).collect());
+            let work = Work::Stage(Tiled::new(stage, self.graph.isa, &self.plan.slots));
+            self.jobs
+                .push((root, Job { work, reads, writes, site: self.graph[root].site.clone() }));
+        }
+        // A shared pass has its first node as its root, and needs only nodes of lower depth.
+        self.jobs.sort_by_key(|(root, _)| (self.graph[*root].depth, *root));
+        let mut plan = self.plan;
+        plan.jobs = self.jobs.into_iter().map(|(_, job)| job).collect();
+        for (number, job) in plan.jobs.iter_mut().enumerate() {
+            job.reads.sort_unstable();
+            job.reads.dedup();
+            job.reads.iter().for_each(|&slot| {
+                plan.slots[slot].last_use = Some(number).filter(|_| !plan.slots[slot].is_source)
+            });
+        }
+        plan.results.iter().for_each(|result| plan.slots[result.slot].last_use = None);
+        plan
+    }
+}
+
+fn stage_over(shape: &[usize], folded: &[usize]) -> (Stage, Index) {
+    let mut stage = Stage::default();
+    let role = |dimension| if folded.contains(&dimension) { Role::Folded } else { Role::Kept };
+    let index = shape
+        .iter()
+        .enumerate()
+        .map(|(dimension, &length)| new_axis(&mut stage, length, role(dimension)))
+        .collect();
+    (stage, index)
+}
