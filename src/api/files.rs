@@ -1,0 +1,113 @@
+//! Reading inputs from files, and writing results to them.
+
+use std::io::{Read, Write};
+use std::path::Path;
+
+use super::{Input, Options};
+use crate::diagnostic::Result;
+use crate::formats::{self, Content, Format, Origin, Request, Staged};
+use crate::syntax::Type;
+use crate::value::Outputs;
+
+/// How to read a file. Each field settles something that a file may leave open.
+///
+/// ```no_run
+/// let table = dimstack::ReadOptions::default().read("scores.npy")?;
+/// let means = dimstack::Program::parse(":mean")?.run([("x", table.input)])?;
+/// means.save("means.npy")?;
+/// # Ok::<(), dimstack::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ReadOptions {
+    /// The format of a file whose extension names none.
+    pub format: Option<Format>,
+    /// The member to read, or the columns, separated by commas.
+    pub pick: Option<String>,
+    /// The type that the program declares. It gives the element type of text, the size of a table of
+    /// triplets, and that a table of one row or one column is a vector.
+    pub declared: Option<Type>,
+    /// Whether to give only the type, where a header holds it.
+    pub header_only: bool,
+    /// The threads and memory that reading may use.
+    pub options: Options,
+}
+
+/// An input that has been read.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Loaded {
+    /// The input.
+    pub input: Input,
+    /// What the user should know of how it was read, such as columns that were left out.
+    pub notes: Vec<String>,
+}
+
+impl ReadOptions {
+    /// Reads a file in the format that its extension names.
+    pub fn read(&self, path: impl AsRef<Path>) -> Result<Loaded> {
+        let path = path.as_ref();
+        let loaded = Origin::open(path).and_then(|origin| {
+            self.load(
+                origin,
+                Format::of_path(path)
+                    .or(self.format)
+                    .ok_or_else(|| formats::unknown_extension("--from"))?,
+            )
+        });
+        loaded.map_err(|error| error.within(path.display()))
+    }
+
+    /// Reads a stream, such as standard input.
+    pub fn read_from(&self, stream: impl Read + Send + 'static, format: Format) -> Result<Loaded> {
+        self.load(Origin::Stream(Box::new(stream)), format)
+    }
+
+    fn load(&self, origin: Origin, format: Format) -> Result<Loaded> {
+        let request = Request {
+            pick: self.pick.clone(),
+            declared: self.declared.clone(),
+            header_only: self.header_only,
+            threads: self.options.settings.threads,
+        };
+        let mut notes = Vec::new();
+        let input = match formats::read(origin, format, &request, &mut notes)? {
+            Content::Value(value) => value.into(),
+            Content::Type(only) => only.into(),
+        };
+        Ok(Loaded { input, notes })
+    }
+}
+
+impl Outputs {
+    /// Writes the results in the format that the extension names. If that fails, a file that was there
+    /// stays whole.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let format = Format::of_path(path)
+            .ok_or_else(|| formats::unknown_extension("--to").within(path.display()))?;
+        self.stage(path, format, &Options::default())?.commit()
+    }
+
+    /// Writes the results beside `path`, ready to take its place.
+    pub fn stage(
+        &self,
+        path: impl AsRef<Path>,
+        format: Format,
+        options: &Options,
+    ) -> Result<Staged> {
+        let path = path.as_ref();
+        Staged::write(path, |out| formats::write(out, format, self, options.settings.threads))
+            .map_err(|error| error.within(path.display()))
+    }
+
+    /// Writes the results to a stream, such as standard output.
+    pub fn write_to(
+        &self,
+        mut stream: impl Write + Send,
+        format: Format,
+        options: &Options,
+    ) -> Result<()> {
+        formats::write(&mut stream, format, self, options.settings.threads)
+    }
+}

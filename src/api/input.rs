@@ -1,0 +1,93 @@
+//! What a program can be given.
+
+use crate::array::Array;
+use crate::diagnostic::{Code, Error, Result, SourceText, excerpt};
+use crate::kernels::Element;
+use crate::syntax::{Literal, Type};
+use crate::value::Value;
+
+/// One input: a value, or only its type where no data is needed.
+#[derive(Clone, Debug)]
+pub struct Input(Kind);
+
+#[derive(Clone, Debug)]
+enum Kind {
+    Value { value: Value, weak: bool },
+    Type(Type),
+}
+
+impl Input {
+    /// The input that a literal such as `[[1, 2], [3, 4]]` or `0.5` spells. Without a suffix it is weak.
+    pub fn literal(text: &str) -> Result<Self> {
+        let quote = |error: Error| {
+            error.quoting(&SourceText { name: "literal".into(), text: text.into() }.into())
+        };
+        let Literal { array, weak } =
+            Literal::parse_exactly(text.as_bytes(), 0..text.len()).map_err(quote)?;
+        Ok(Self(Kind::Value { value: Value::Dense(array), weak }))
+    }
+
+    /// The input's type.
+    pub fn ty(&self) -> Type {
+        match &self.0 {
+            Kind::Value { value, weak } => Type { weak: *weak, ..value.ty() },
+            Kind::Type(only) => only.clone(),
+        }
+    }
+
+    /// The input's value, unless it is only a type.
+    pub fn value(&self) -> Option<&Value> {
+        match &self.0 {
+            Kind::Value { value, .. } => Some(value),
+            Kind::Type(_) => None,
+        }
+    }
+}
+
+/// The error for an input that is needed, and is missing or only a type.
+pub(super) fn missing(name: &str) -> Error {
+    match excerpt(name) {
+        name if name.is_empty() => {
+            Error::new(Code::Input, "the input is a type, and running needs values")
+        }
+        name => Error::new(Code::Input, format!("the input `{name}` has no values"))
+            .help(format!("give it a file or a literal: `{name}=…`")),
+    }
+}
+
+impl From<Value> for Input {
+    fn from(value: Value) -> Self {
+        Self(Kind::Value { value, weak: false })
+    }
+}
+
+impl From<Type> for Input {
+    fn from(only: Type) -> Self {
+        Self(Kind::Type(only))
+    }
+}
+
+impl From<Array> for Input {
+    fn from(array: Array) -> Self {
+        Value::Dense(array).into()
+    }
+}
+
+/// A scalar.
+impl<T: Element> From<T> for Input {
+    fn from(scalar: T) -> Self {
+        Array::from(scalar).into()
+    }
+}
+
+macro_rules! from_reference {
+    ($($owned:ty),*) => {
+        $(impl From<&$owned> for Input {
+            fn from(shared: &$owned) -> Self {
+                shared.clone().into()
+            }
+        })*
+    };
+}
+
+from_reference!(Input, Value, Array);

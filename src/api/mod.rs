@@ -1,0 +1,12 @@
+//! What the library offers: programs, and the methods of arrays that are programs underneath.
+
+mod arithmetic;
+mod files;
+mod input;
+mod options;
+mod program;
+
+pub use files::{Loaded, ReadOptions};
+pub use input::Input;
+pub use options::Options;
+pub use program::{Explanation, Program, translate};

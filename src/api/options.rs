@@ -1,0 +1,37 @@
+//! What a run may use.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use crate::engine::Settings;
+use crate::kernels::Threads;
+
+/// The options of a run. By default it uses every core, and most of the memory that the process may.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub(crate) settings: Settings,
+}
+
+impl Options {
+    /// Works on this many threads. Results are the same to the bit with any number.
+    #[must_use]
+    pub fn threads(mut self, count: NonZeroUsize) -> Self {
+        self.settings.threads = Threads::new(Some(count));
+        self
+    }
+
+    /// Holds at most about this many bytes of arrays. A job that needs more is refused.
+    #[must_use]
+    pub fn memory(mut self, bytes: u64) -> Self {
+        self.settings.memory = Some(bytes);
+        self
+    }
+
+    /// Stops the run with an error soon after `flag` is set.
+    #[must_use]
+    pub fn interrupt(mut self, flag: Arc<AtomicBool>) -> Self {
+        self.settings.interrupt = Some(flag);
+        self
+    }
+}

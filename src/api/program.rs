@@ -1,0 +1,224 @@
+//! A parsed program, and all that can be done with it.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::input::missing;
+use super::{Input, Options};
+use crate::check::{self, Checked, Lengths, TraceStep};
+use crate::diagnostic::{Code, Error, Result, SourceText};
+use crate::engine;
+use crate::futhark::{self, Translation};
+use crate::ir::{self, Tree};
+use crate::syntax::Type;
+use crate::value::{Outputs, Value};
+
+/// A program that has been parsed. It can be run any number of times, on any thread.
+///
+/// Inputs are pairs of a name and anything that converts to an [`Input`]. Those with an empty name
+/// fill the `INPUT` declarations in order. With no declarations, only the first may lack a name.
+///
+/// ```
+/// use dimstack::{Array, Program};
+///
+/// let program = Program::parse("MAP :sub(:max) :exp :div(:sum) RET")?;
+/// let result = program.run([("x", Array::from_vec([2, 2], vec![0.0, 0.0, 7.0, 7.0])?)])?;
+/// assert_eq!(result.into_array()?.to_vec::<f64>()?, [0.5; 4]);
+/// # Ok::<(), dimstack::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Program {
+    source: Arc<SourceText>,
+    tree: Arc<Tree>,
+}
+
+/// How a program works on inputs of some types.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// Both stacks after each word.
+    pub steps: Vec<TraceStep>,
+    /// The plan: its stages, what each fuses, and the memory that it needs.
+    pub plan: String,
+}
+
+type Inputs<N> = SmallVec<[(N, Input); 2]>;
+
+fn collect<N, I: Into<Input>>(inputs: impl IntoIterator<Item = (N, I)>) -> Inputs<N> {
+    inputs.into_iter().map(|(name, input)| (name, input.into())).collect()
+}
+
+impl Program {
+    /// Parses a program's text. The error holds every mistake in it.
+    pub fn parse(text: &str) -> Result<Self> {
+        Self::parse_named("program", text)
+    }
+
+    /// The same, with a name for reports to call the text by.
+    pub fn parse_named(name: &str, text: &str) -> Result<Self> {
+        let source = Arc::new(SourceText { name: name.into(), text: text.into() });
+        let tree = ir::lower(text).and_then(|mut lowered| {
+            lowered.errors.append(&mut lowered.foreign);
+            Error::any(lowered.errors).map(|()| lowered.tree)
+        });
+        Ok(Self { tree: Arc::new(tree.map_err(|error| error.quoting(&source))?), source })
+    }
+
+    /// Reads and parses a `.dims` file.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        Self::parse_named(&path.display().to_string(), &crate::formats::read_text(path)?)
+    }
+
+    /// The program's text.
+    pub fn text(&self) -> &str {
+        &self.source.text
+    }
+
+    /// The tree of maps, transposes and applications that both back ends start from.
+    pub fn ir(&self) -> impl fmt::Display {
+        &*self.tree
+    }
+
+    /// For inputs with these names, the type that the program declares for each.
+    pub fn declarations(&self, names: &[&str]) -> Result<Vec<Option<&Type>>> {
+        let positions = self.tree.match_inputs(names)?;
+        Ok(positions
+            .into_iter()
+            .map(|position| Some(&self.tree.inputs[position?].declared.value))
+            .collect())
+    }
+
+    /// The name and type of each result. No data is read.
+    ///
+    /// ```
+    /// let input: dimstack::Type = "[cell][gene]u8".parse()?;
+    /// let results = dimstack::Program::parse("SWAP MAP :mean")?.check([("x", input)])?;
+    /// assert_eq!(results[0].1.to_string(), "[gene]f64");
+    /// # Ok::<(), dimstack::Error>(())
+    /// ```
+    pub fn check<N: AsRef<str>, I: Into<Input>>(
+        &self,
+        inputs: impl IntoIterator<Item = (N, I)>,
+    ) -> Result<Vec<(Option<String>, Type)>> {
+        let outputs = self.checked(&collect(inputs), Lengths::Actual, None)?.outputs;
+        Ok(outputs
+            .into_iter()
+            .map(|output| (output.name.as_deref().map(str::to_owned), output.declared))
+            .collect())
+    }
+
+    /// Both stacks after each word.
+    pub fn trace<N: AsRef<str>, I: Into<Input>>(
+        &self,
+        inputs: impl IntoIterator<Item = (N, I)>,
+    ) -> Result<Vec<TraceStep>> {
+        let mut steps = Vec::new();
+        self.checked(&collect(inputs), Lengths::Actual, Some(&mut steps))?;
+        Ok(steps)
+    }
+
+    /// The stacks and the plan. Nothing is run.
+    pub fn explain<N: AsRef<str>, I: Into<Input>>(
+        &self,
+        options: &Options,
+        inputs: impl IntoIterator<Item = (N, I)>,
+    ) -> Result<Explanation> {
+        let (inputs, mut steps) = (collect(inputs), Vec::new());
+        let checked = self.checked(&inputs, Lengths::Actual, Some(&mut steps))?;
+        let sources = checked.inputs.iter().map(|&(_, position, id)| {
+            match inputs.get(position).and_then(|input| input.1.value()) {
+                Some(value) => Some(Ok(value.clone())),
+                None => Some(Err((checked.values[id].element, checked.values[id].known_shape()?))),
+            }
+        });
+        let plan = match sources.collect::<Option<Vec<_>>>() {
+            Some(sources) => engine::describe(&checked, &sources, &options.settings)
+                .map_err(|error| error.quoting(&self.source))?,
+            None => "the plan needs the length of every dimension\n".into(),
+        };
+        Ok(Explanation { steps, plan })
+    }
+
+    /// A complete Futhark program. Declared dimension names become its size parameters.
+    pub fn emit<N: AsRef<str>, I: Into<Input>>(
+        &self,
+        inputs: impl IntoIterator<Item = (N, I)>,
+    ) -> Result<String> {
+        let inputs = collect(inputs);
+        self.checked(&inputs, Lengths::Actual, None)?;
+        futhark::emit(&self.checked(&inputs, Lengths::General, None)?)
+            .map_err(|error| error.quoting(&self.source))
+    }
+
+    /// Runs the program with the default options.
+    pub fn run<N: AsRef<str>, I: Into<Input>>(
+        &self,
+        inputs: impl IntoIterator<Item = (N, I)>,
+    ) -> Result<Outputs> {
+        self.run_with(&Options::default(), inputs)
+    }
+
+    /// Runs the program. Every dense result is row-major.
+    pub fn run_with<N: AsRef<str>, I: Into<Input>>(
+        &self,
+        options: &Options,
+        inputs: impl IntoIterator<Item = (N, I)>,
+    ) -> Result<Outputs> {
+        let inputs = collect(inputs);
+        let checked = self.checked(&inputs, Lengths::Actual, None)?;
+        let values = checked.inputs.iter().map(|(name, position, _)| {
+            inputs
+                .get(*position)
+                .and_then(|input| input.1.value())
+                .cloned()
+                .ok_or_else(|| missing(name))
+        });
+        let values = values.collect::<Result<SmallVec<[Value; 2]>>>()?;
+        let results = engine::run(&checked, &values, &options.settings)
+            .map_err(|error| error.quoting(&self.source))?;
+        Ok(checked
+            .outputs
+            .iter()
+            .map(|output| output.name.as_deref().map(str::to_owned))
+            .zip(results)
+            .collect())
+    }
+
+    fn checked<N: AsRef<str>>(
+        &self,
+        inputs: &[(N, Input)],
+        lengths: Lengths,
+        trace: Option<&mut Vec<TraceStep>>,
+    ) -> Result<Checked> {
+        let signatures: SmallVec<[_; 2]> =
+            inputs.iter().map(|(name, input)| (name.as_ref(), input.ty())).collect();
+        check::check(&self.tree, &signatures, lengths, trace)
+            .map_err(|error| error.quoting(&self.source))
+    }
+}
+
+/// Translates words that act on the Futhark expression `target` into one Futhark expression. It needs
+/// no types, and passes each `:name` through as the Futhark function of that name.
+///
+/// ```
+/// let translation = dimstack::translate("mat", "MAP :i32.sum RET :i32.sum", false)?;
+/// assert_eq!(translation.text, r"i32.sum (map (\next -> i32.sum next) mat)");
+/// # Ok::<(), dimstack::Error>(())
+/// ```
+pub fn translate(target: &str, words: &str, trace: bool) -> Result<Translation> {
+    if target.trim().is_empty() {
+        return Err(Error::new(Code::Input, "the target is empty")
+            .help("give the Futhark name or expression that the words act on"));
+    }
+    let translation = ir::lower(words).and_then(|lowered| {
+        Error::any(lowered.errors)?;
+        futhark::translate(words, &lowered.tree.body, target.trim(), trace)
+    });
+    translation.map_err(|error| {
+        error.quoting(&SourceText { name: "program".into(), text: words.into() }.into())
+    })
+}
