@@ -22,6 +22,8 @@ mod kernels;
 
 mod array;
 
+mod sparse;
+
 mod syntax;
 
 mod value;
@@ -43,15 +45,20 @@ mod engine;
 mod api;
 
 pub use api::{Explanation, Input, Loaded, Options, Program, ReadOptions, translate};
-pub use array::{Array, BitMatrix, Layout, MAX_RANK, Nested, Order, Padding, ViewMut};
+#[cfg(feature = "arrow")]
+pub use api::{gram_stream, project_stream};
+pub use array::{
+    Array, BitMatrix, ChunkStore, Layout, MAX_RANK, Nested, Order, Padding, Proxy, ViewMut,
+};
 pub use check::TraceStep;
 pub use diagnostic::{Code, Diagnostic, Error, Label, Result, Span};
-pub use formats::{Format, Staged, read_text};
+pub use formats::{ArrayFile, ChunkDump, DumpFormat, Format, Staged, read_text};
 pub use futhark::{Translation, TranslationStep};
 pub use half::f16;
 pub use ir::{Example, WordInfo, is_word, vocabulary};
 pub use kernels::{Element, ElementType, Number, Scalar};
 pub use num_complex::{Complex32, Complex64};
+pub use sparse::{Coo, Csr, TripletStream};
 pub use syntax::{Dimension, KEYWORDS, Type, is_name};
 pub use value::{Outputs, Value};
 pub use words::Group;

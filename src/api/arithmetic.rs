@@ -16,11 +16,13 @@ macro_rules! run {
     }};
 }
 
+pub(super) use run;
+
 fn apply(text: &str, array: &Array) -> Result<Array> {
     Program::parse(text)?.run([("x", array)])?.into_array()
 }
 
-fn only(value: Value) -> Result<Scalar> {
+pub(super) fn only(value: Value) -> Result<Scalar> {
     Ok(value.to_array()?.first().expect("a reduction of a vector is a scalar"))
 }
 

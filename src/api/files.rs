@@ -27,6 +27,10 @@ pub struct ReadOptions {
     /// The type that the program declares. It gives the element type of text, the size of a table of
     /// triplets, and that a table of one row or one column is a vector.
     pub declared: Option<Type>,
+    /// Whether a table's first row is a header, where its cells do not show that.
+    pub header: Option<bool>,
+    /// Whether the ids of triplets count from 0 or from 1.
+    pub index_base: Option<u8>,
     /// Whether to give only the type, where a header holds it.
     pub header_only: bool,
     /// The threads and memory that reading may use.
@@ -44,31 +48,43 @@ pub struct Loaded {
 }
 
 impl ReadOptions {
-    /// Reads a file in the format that its extension names.
+    /// Reads a file in the format that its extension names. A large `.npy`, a Zarr array and a large table
+    /// of Arrow triplets are only opened, and are read as far as a program uses them.
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Loaded> {
-        let path = path.as_ref();
+        let (path, name) = (path.as_ref(), path.as_ref().display().to_string());
         let loaded = Origin::open(path).and_then(|origin| {
-            self.load(
-                origin,
-                Format::of_path(path)
-                    .or(self.format)
-                    .ok_or_else(|| formats::unknown_extension("--from"))?,
-            )
+            let format =
+                Format::of_path(path).or(self.format).or(path.is_dir().then_some(Format::Zarr));
+            self.load(origin, format.ok_or_else(|| formats::unknown_extension("--from"))?, &name)
         });
-        loaded.map_err(|error| error.within(path.display()))
+        loaded.map_err(|error| error.within(name))
     }
 
-    /// Reads a stream, such as standard input.
-    pub fn read_from(&self, stream: impl Read + Send + 'static, format: Format) -> Result<Loaded> {
-        self.load(Origin::Stream(Box::new(stream)), format)
+    /// Reads a stream, such as standard input. Messages call it `name`.
+    pub fn read_from(
+        &self,
+        name: &str,
+        stream: impl Read + Send + 'static,
+        format: Format,
+    ) -> Result<Loaded> {
+        self.load(Origin::Stream(Box::new(stream)), format, name)
+            .map_err(|error| error.within(name))
     }
 
-    fn load(&self, origin: Origin, format: Format) -> Result<Loaded> {
+    fn load(&self, origin: Origin, format: Format, name: &str) -> Result<Loaded> {
+        let settings = &self.options.settings;
         let request = Request {
             pick: self.pick.clone(),
             declared: self.declared.clone(),
+            header: self.header,
+            index_base: self.index_base,
+            name: name.into(),
+            cache_bytes: settings
+                .memory
+                .map_or(usize::MAX, |bytes| bytes as usize / 8)
+                .min(16 << 20),
             header_only: self.header_only,
-            threads: self.options.settings.threads,
+            threads: settings.threads,
         };
         let mut notes = Vec::new();
         let input = match formats::read(origin, format, &request, &mut notes)? {
@@ -97,7 +113,7 @@ impl Outputs {
         options: &Options,
     ) -> Result<Staged> {
         let path = path.as_ref();
-        Staged::write(path, |out| formats::write(out, format, self, options.settings.threads))
+        formats::stage(path, format, self, options.settings.threads)
             .map_err(|error| error.within(path.display()))
     }
 
@@ -108,6 +124,6 @@ impl Outputs {
         format: Format,
         options: &Options,
     ) -> Result<()> {
-        formats::write(&mut stream, format, self, options.settings.threads)
+        formats::write(&mut stream, (format, true), self, options.settings.threads)
     }
 }

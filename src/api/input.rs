@@ -1,8 +1,9 @@
 //! What a program can be given.
 
-use crate::array::Array;
+use crate::array::{Array, Proxy};
 use crate::diagnostic::{Code, Error, Result, SourceText, excerpt};
 use crate::kernels::Element;
+use crate::sparse::{Coo, Csr, TripletStream};
 use crate::syntax::{Literal, Type};
 use crate::value::Value;
 
@@ -25,6 +26,16 @@ impl Input {
         let Literal { array, weak } =
             Literal::parse_exactly(text.as_bytes(), 0..text.len()).map_err(quote)?;
         Ok(Self(Kind::Value { value: Value::Dense(array), weak }))
+    }
+
+    /// The input with its data in memory.
+    pub fn load(&self) -> Result<Self> {
+        match &self.0 {
+            Kind::Value { value, weak } => {
+                Ok(Self(Kind::Value { value: value.load()?, weak: *weak }))
+            }
+            Kind::Type(_) => Ok(self.clone()),
+        }
     }
 
     /// The input's type.
@@ -55,21 +66,9 @@ pub(super) fn missing(name: &str) -> Error {
     }
 }
 
-impl From<Value> for Input {
-    fn from(value: Value) -> Self {
-        Self(Kind::Value { value, weak: false })
-    }
-}
-
 impl From<Type> for Input {
     fn from(only: Type) -> Self {
         Self(Kind::Type(only))
-    }
-}
-
-impl From<Array> for Input {
-    fn from(array: Array) -> Self {
-        Value::Dense(array).into()
     }
 }
 
@@ -80,14 +79,26 @@ impl<T: Element> From<T> for Input {
     }
 }
 
-macro_rules! from_reference {
-    ($($owned:ty),*) => {
-        $(impl From<&$owned> for Input {
-            fn from(shared: &$owned) -> Self {
-                shared.clone().into()
-            }
-        })*
-    };
+impl From<&Self> for Input {
+    fn from(input: &Self) -> Self {
+        input.clone()
+    }
 }
 
-from_reference!(Input, Value, Array);
+macro_rules! from_values {
+    ($($stored:ty),*) => {$(
+        impl From<$stored> for Input {
+            fn from(stored: $stored) -> Self {
+                Self(Kind::Value { value: stored.into(), weak: false })
+            }
+        }
+
+        impl From<&$stored> for Input {
+            fn from(shared: &$stored) -> Self {
+                shared.clone().into()
+            }
+        }
+    )*};
+}
+
+from_values!(Value, Array, Coo, Csr, Proxy, TripletStream);

@@ -5,8 +5,13 @@ mod files;
 mod input;
 mod options;
 mod program;
+mod sparse;
+#[cfg(feature = "arrow")]
+mod streams;
 
 pub use files::{Loaded, ReadOptions};
 pub use input::Input;
 pub use options::Options;
 pub use program::{Explanation, Program, translate};
+#[cfg(feature = "arrow")]
+pub use streams::{gram_stream, project_stream};

@@ -28,6 +28,13 @@ impl Options {
         self
     }
 
+    /// Calls `report` with the work done and the work in all, during each streamed pass and each loop.
+    #[must_use]
+    pub fn progress(mut self, report: impl Fn(u64, u64) + Send + Sync + 'static) -> Self {
+        self.settings.progress = Some(Arc::new(report));
+        self
+    }
+
     /// Stops the run with an error soon after `flag` is set.
     #[must_use]
     pub fn interrupt(mut self, flag: Arc<AtomicBool>) -> Self {

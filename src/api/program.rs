@@ -8,9 +8,11 @@ use smallvec::SmallVec;
 
 use super::input::missing;
 use super::{Input, Options};
+use crate::array::Sink;
 use crate::check::{self, Checked, Lengths, TraceStep};
 use crate::diagnostic::{Code, Error, Result, SourceText};
 use crate::engine;
+use crate::formats::ArrayFile;
 use crate::futhark::{self, Translation};
 use crate::ir::{self, Tree};
 use crate::syntax::Type;
@@ -121,7 +123,7 @@ impl Program {
         Ok(steps)
     }
 
-    /// The stacks and the plan. Nothing is run.
+    /// The stacks and the plan. Only what planning needs is computed, and no file is read for it.
     pub fn explain<N: AsRef<str>, I: Into<Input>>(
         &self,
         options: &Options,
@@ -168,6 +170,17 @@ impl Program {
         options: &Options,
         inputs: impl IntoIterator<Item = (N, I)>,
     ) -> Result<Outputs> {
+        self.run_into(options, inputs, &mut [])
+    }
+
+    /// Runs the program, and writes each result that has a file to it, block by block if need be. `files`
+    /// is in the order of the results. Only the other results are returned.
+    pub fn run_into<N: AsRef<str>, I: Into<Input>>(
+        &self,
+        options: &Options,
+        inputs: impl IntoIterator<Item = (N, I)>,
+        files: &mut [Option<&mut ArrayFile>],
+    ) -> Result<Outputs> {
         let inputs = collect(inputs);
         let checked = self.checked(&inputs, Lengths::Actual, None)?;
         let values = checked.inputs.iter().map(|(name, position, _)| {
@@ -178,13 +191,17 @@ impl Program {
                 .ok_or_else(|| missing(name))
         });
         let values = values.collect::<Result<SmallVec<[Value; 2]>>>()?;
-        let results = engine::run(&checked, &values, &options.settings)
+        let mut sinks: Vec<_> = files
+            .iter_mut()
+            .map(|file| file.as_mut().map(|file| &mut **file as &mut dyn Sink))
+            .collect();
+        let results = engine::run(&checked, &values, &mut sinks, &options.settings)
             .map_err(|error| error.quoting(&self.source))?;
         Ok(checked
             .outputs
             .iter()
-            .map(|output| output.name.as_deref().map(str::to_owned))
             .zip(results)
+            .filter_map(|(output, value)| Some((output.name.as_deref().map(str::to_owned), value?)))
             .collect())
     }
 

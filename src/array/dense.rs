@@ -64,6 +64,38 @@ impl Array {
         Ok(Self::from_parts(Buffer::from_vec(values), T::TYPE, layout))
     }
 
+    /// A row-major array from the little-endian bytes of its elements, as a chunk record holds them.
+    pub fn from_le_bytes(
+        element: ElementType,
+        shape: impl AsRef<[usize]>,
+        bytes: &[u8],
+    ) -> Result<Self> {
+        let layout = Layout::checked(shape.as_ref(), Order::RowMajor)?;
+        if layout.len().checked_mul(element.size()) != Some(bytes.len()) {
+            return Err(Error::new(
+                Code::Shape,
+                format!(
+                    "{} bytes are not {} of {element}",
+                    bytes.len(),
+                    shape_text(layout.shape())
+                ),
+            ));
+        }
+        let mut array = Self::blank_in(element, layout)?;
+        array.storage_mut().copy_from_slice(bytes);
+        array.normalise(cfg!(target_endian = "big"));
+        Ok(array)
+    }
+
+    /// The little-endian bytes of the elements, in row-major order.
+    pub fn to_le_bytes(&self) -> Result<Vec<u8>> {
+        let mut bytes = self.to_row_major()?.bytes().to_vec();
+        if cfg!(target_endian = "big") {
+            bytes.chunks_exact_mut(self.element.part().size()).for_each(<[u8]>::reverse);
+        }
+        Ok(bytes)
+    }
+
     /// A row-major array of zeros.
     pub fn zeros(element: ElementType, shape: impl AsRef<[usize]>) -> Result<Self> {
         Self::full(shape, Scalar::zero(element))
@@ -355,6 +387,15 @@ impl Array {
     /// Copies `source` to the place in this unshared array that `place`, a layout derived from its
     /// own, describes. `source` has this array's type, and the place's shape or none.
     pub(crate) fn write(&mut self, place: &Layout, source: &Self) {
+        assert!(Arc::get_mut(&mut self.buffer).is_some());
+        // SAFETY: nothing else has this storage.
+        unsafe { self.write_shared(place, source) };
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Array::write`], and nothing else may use that place meanwhile.
+    pub(super) unsafe fn write_shared(&self, place: &Layout, source: &Self) {
         assert!(
             source.element == self.element
                 && (source.rank() == 0 || source.shape() == place.shape())
@@ -377,9 +418,9 @@ impl Array {
             .collect();
         loops.sort_by_key(|dimension| std::cmp::Reverse(dimension.strides[0].abs()));
         let nest = Nest::for_copy(loops, size);
-        let out = self.storage_mut::<u8>().as_mut_ptr().wrapping_add(place.offset() * size);
+        let out = self.buffer.start().wrapping_add(place.offset() * size);
         let mut block = nest.block([out, source.start(), out, out]);
-        // SAFETY: both layouts lie within their storage, and this array's is not shared.
+        // SAFETY: both layouts lie within their storage, and the caller has the place to itself.
         unsafe { nest.run(kernels::copy(Isa::best(), self.element), &mut block) };
     }
 }

@@ -203,6 +203,15 @@ impl Layout {
         Ok(projection)
     }
 
+    /// The layout whose "position" is the index along one dimension. It breaks invariant 4, and has no storage.
+    pub(super) fn along(&self, dimension: usize) -> Self {
+        Self {
+            offset: 0,
+            lengths: self.lengths.clone(),
+            strides: (0..self.lengths.len()).map(|other| isize::from(other == dimension)).collect(),
+        }
+    }
+
     /// The same elements under another shape of the same volume, if they are row-major.
     pub(crate) fn reshape(&self, shape: &[usize]) -> Option<Self> {
         let packed = Self::packed(shape, Order::RowMajor).ok()?;

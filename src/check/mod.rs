@@ -194,6 +194,8 @@ pub enum Op {
         epsilon: ElementType,
     },
     Solve,
+    Sparse,
+    Dense,
     Closure,
     BooleanProduct,
 }

@@ -397,6 +397,10 @@ impl Builder {
             Rule::Solve => self.solve(target, &operands[0]),
             Rule::Nnz => self.nnz(target),
             Rule::Density => self.density(target),
+            Rule::Sparse => {
+                self.matrix(target).and_then(|_| self.view(Op::Sparse, target, target.dims.clone()))
+            }
+            Rule::Dense => self.view(Op::Dense, target, target.dims.clone()),
             Rule::Closure => self.closure(target),
             Rule::BooleanProduct => self.boolean_product(target, &operands[0]),
         }

@@ -60,6 +60,12 @@ pub struct Sources {
     /// The format of standard input, or of a file with an unknown extension
     #[arg(long, value_name = "FORMAT", value_parser = format())]
     pub from: Option<Format>,
+    /// Whether a table's first row is a header, where its cells leave that open
+    #[arg(long, value_name = "yes|no", value_parser = PossibleValuesParser::new(["yes", "no"]).map(|answer| answer == "yes"), hide_possible_values = true)]
+    pub header: Option<bool>,
+    /// What the ids in a table of triplets count from
+    #[arg(long, value_name = "0|1", value_parser = clap::value_parser!(u8).range(0..=1))]
+    pub index_base: Option<u8>,
     /// How many threads to use [default: every core]
     #[arg(long, value_name = "N", env = "DIMSTACK_THREADS")]
     threads: Option<NonZeroUsize>,

@@ -8,6 +8,10 @@ use crate::{Outcome, terminal};
 
 pub fn run(arguments: &Bench) -> Outcome {
     let (program, inputs) = arguments.job.load(Need::Values)?;
+    let inputs = inputs
+        .into_iter()
+        .map(|(name, input)| Ok((name, input.load()?)))
+        .collect::<Outcome<_>>()?;
     let options = arguments.job.sources.options();
     let mut times = Vec::new();
     for _ in 0..arguments.runs.get() {

@@ -63,6 +63,7 @@ impl Sources {
         let mut reading = ReadOptions::default();
         (reading.format, reading.declared, reading.options) =
             (self.from, declared.cloned(), self.options());
+        (reading.header, reading.index_base) = (self.header, self.index_base);
         reading.header_only = need == Need::Type;
         let (name, loaded) = if let Some((path, pick)) = existing(source) {
             reading.pick = pick.map(str::to_owned);
@@ -70,13 +71,13 @@ impl Sources {
         } else if let Some(pick) = stdin_pick(source) {
             reading.pick = pick.map(str::to_owned);
             let loaded = reading
-                .read_from(std::io::stdin(), self.from.unwrap_or(Format::Text))
+                .read_from("standard input", std::io::stdin(), self.from.unwrap_or(Format::Text))
                 .map_err(|error| match self.from {
                     Some(_) => error,
                     None => error
                         .help("without `--from FORMAT`, standard input is read as nested lists"),
                 });
-            ("standard input".to_owned(), loaded.map_err(|error| error.within("standard input"))?)
+            ("standard input".to_owned(), loaded?)
         } else {
             return Ok(written(&source.to_string_lossy())?);
         };

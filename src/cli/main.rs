@@ -6,6 +6,7 @@ mod check;
 mod emit;
 mod explain;
 mod inputs;
+mod progress;
 mod run;
 mod table;
 mod terminal;

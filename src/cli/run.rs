@@ -3,10 +3,11 @@
 use std::io::{BufWriter, IsTerminal, stdout};
 use std::path::Path;
 
-use dimstack::{Format, Outputs};
+use dimstack::{ArrayFile, Format, Outputs, Staged};
 
 use crate::arguments::{Run, split_name};
 use crate::inputs::{Need, pairs};
+use crate::progress::Progress;
 use crate::{Failure, Outcome, table, terminal};
 
 /// One `-o`.
@@ -19,7 +20,8 @@ struct Destination<'a> {
 
 pub fn run(arguments: &Run) -> Outcome {
     let (program, inputs) = arguments.job.load(Need::Values)?;
-    let options = arguments.job.sources.options();
+    let progress = Progress::default();
+    let options = progress.watching(arguments.job.sources.options());
     let types = program.check(pairs(&inputs))?;
     let names: Vec<Option<&str>> = types.iter().map(|result| result.0.as_deref()).collect();
     let destinations = destinations(arguments, &names)?;
@@ -38,7 +40,22 @@ pub fn run(arguments: &Run) -> Outcome {
         }
     }
 
-    let results = program.run_with(&options, pairs(&inputs))?;
+    // A result that goes to one file of a suitable format is written as it is computed, and need not fit in memory.
+    let mut files: Vec<Option<ArrayFile>> = Vec::new();
+    for name in &names {
+        let takes =
+            |destination: &Destination<'_>| destination.name.is_none() || destination.name == *name;
+        files.push(match destinations.iter().filter(|destination| takes(destination)).collect::<Vec<_>>()[..] {
+            [only] => ArrayFile::open(only.path, only.format)?,
+            _ => None,
+        });
+    }
+    let results = program.run_into(
+        &options,
+        pairs(&inputs),
+        &mut files.iter_mut().map(Option::as_mut).collect::<Vec<_>>(),
+    )?;
+    progress.finish();
     let those = |wanted: &dyn Fn(&Option<&str>) -> bool| -> Outputs {
         results
             .iter()
@@ -47,23 +64,27 @@ pub fn run(arguments: &Run) -> Outcome {
             .collect()
     };
     // Every file is whole before any takes its place.
-    let staged = destinations.iter().map(|destination| {
-        match destination.name.and_then(|name| results.get(name)) {
-            Some(value) => {
-                Outputs::from(value.clone()).stage(destination.path, destination.format, &options)
-            }
-            None => results.stage(destination.path, destination.format, &options),
-        }
-    });
-    staged.collect::<Result<Vec<_>, _>>()?.into_iter().try_for_each(dimstack::Staged::commit)?;
+    let mut staged: Vec<Staged> = files.into_iter().flatten().map(ArrayFile::finish).collect();
+    for Destination { name, path, format } in &destinations {
+        staged.extend(match name.map(|name| results.get(name)) {
+            Some(Some(value)) => Some(Outputs::from(value.clone()).stage(path, *format, &options)?),
+            None if results.iter().len() > 0 => Some(results.stage(path, *format, &options)?),
+            _ => None,
+        });
+    }
+    staged.into_iter().try_for_each(Staged::commit)?;
 
     match arguments.to {
         _ if printed == 0 => Ok(()),
         None if stdout().is_terminal() => {
-            let shown = results.iter().zip(&types).filter(|(result, _)| is_printed(&result.0));
-            shown.into_iter().try_for_each(|((name, value), (_, ty))| {
-                terminal::print(table::show(name, ty, value)?)
-            })
+            let shown = types
+                .iter()
+                .filter(|result| is_printed(&result.0.as_deref()))
+                .map(|result| &result.1);
+            those(&is_printed)
+                .iter()
+                .zip(shown)
+                .try_for_each(|((name, value), ty)| terminal::print(table::show(name, ty, value)?))
         }
         format => Ok(those(&is_printed).write_to(
             BufWriter::new(stdout()),

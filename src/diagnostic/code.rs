@@ -69,6 +69,8 @@ codes! {
     ClosedPipe = 24,
     /// The run was asked to stop.
     Interrupted = 25,
+    /// Streamed triplets are not in the order of their rows.
+    Unsorted = 26,
 }
 
 impl fmt::Display for Code {

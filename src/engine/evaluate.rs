@@ -1,32 +1,110 @@
 //! Computes nodes of the graph, and keeps what later work will need.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
-use super::Settings;
 use super::execute::{Slots, execute};
+use super::sparse::Forms;
+use super::{Settings, Sinks};
 use crate::array::{Array, Dims};
 use crate::diagnostic::{Code, Error, Result, Site, Span};
 use crate::kernels::Scalar;
-use crate::plan::{Graph, NodeId, Op, Plan, schedule};
+use crate::plan::{Affine, External, Graph, Index, NodeId, Op, Plan, schedule};
+use crate::value::Value;
 
 /// A graph, and the means to compute its nodes.
 pub struct Evaluator<'a> {
     pub graph: Graph,
     pub settings: &'a Settings,
-    /// With a log, plans are written to it and not run.
+    /// With a log, plans are written to it, and run only where planning needs their results.
     pub log: Option<String>,
     /// The nodes that later work may use, each with the last value that does.
     pub live: Vec<(usize, NodeId)>,
+    /// How many times nodes have been computed.
+    pub forces: usize,
+    pub forms: Forms,
+    /// How many passes over blocks are under way.
+    pub passes: usize,
+    /// Bytes that are held outside the graph.
+    pub reserved: f64,
 }
+
+/// An array for each node, but for one that went to a sink or was only described.
+pub type Computed = Vec<Option<Array>>;
 
 impl<'a> Evaluator<'a> {
     pub fn new(settings: &'a Settings, log: Option<String>) -> Self {
+        let graph = Graph::new(Site::new("", Span::default()), settings.isa, settings.optimises);
         Self {
-            graph: Graph::new(Site::new("", Span::default()), settings.isa, settings.optimises),
+            graph,
             settings,
             log,
             live: Vec::new(),
+            forces: 0,
+            forms: Forms::default(),
+            passes: 0,
+            reserved: 0.0,
         }
+    }
+
+    pub fn note(&mut self, line: impl FnOnce(&Self) -> String) {
+        if let Some(log) = self.log.take() {
+            self.log = Some(format!("{log}{}\n", line(self)));
+        }
+    }
+
+    pub fn input(&mut self, value: &Value) -> NodeId {
+        let (element, shape) = (value.element(), value.shape());
+        match value {
+            Value::Dense(array) => self.graph.source(array),
+            Value::Sparse(matrix) => {
+                self.graph.external(External::Sparse(matrix.clone()), element, shape)
+            }
+            Value::Stream(stream) => {
+                self.graph.external(External::Stream(stream.clone()), element, shape)
+            }
+            Value::Proxy(proxy) => {
+                let whole = self.graph.external(
+                    External::Dense(proxy.source.clone()),
+                    element,
+                    proxy.source.shape(),
+                );
+                let index: Index = proxy
+                    .positions
+                    .iter()
+                    .map(|along| Affine::strided(along.offset() as isize, along.strides()))
+                    .collect();
+                self.graph.view(whole, shape, &index)
+            }
+        }
+    }
+
+    /// The bytes of the arrays that are held now.
+    pub fn held(&self) -> f64 {
+        let sparse = self.graph.externals.values().flat_map(|external| match external {
+            External::Sparse(matrix) => vec![&matrix.values, &matrix.pattern.columns],
+            _ => Vec::new(),
+        });
+        let mut arrays: Dims<(*mut u8, usize)> = self
+            .graph
+            .arrays
+            .values()
+            .chain(sparse)
+            .map(|array| (array.start(), array.len() * array.element().size()))
+            .collect();
+        arrays.sort_unstable();
+        arrays.dedup();
+        self.reserved + arrays.iter().map(|array| array.1 as f64).sum::<f64>()
+    }
+
+    /// The bytes that may still be taken. The answer is exact only if it is less than `wanted`.
+    pub fn room(&self, wanted: f64) -> f64 {
+        let held = self.held();
+        self.settings.budget(held + wanted) - held
+    }
+
+    /// Refuses `bytes` more, if they do not fit the budget.
+    pub fn afford(&self, bytes: f64) -> Result<()> {
+        self.settings.afford(self.held() + bytes, &self.graph.site)
     }
 
     pub fn plan(&mut self, ids: &[NodeId]) -> Result<Plan> {
@@ -34,92 +112,174 @@ impl<'a> Evaluator<'a> {
         schedule(&self.graph, &packed)
     }
 
-    /// Refuses a plan that does not fit the budget, beside the arrays that are already held.
-    pub fn afford(&self, plan: &Plan) -> Result<()> {
-        let held: f64 = self
-            .graph
-            .arrays
-            .values()
-            .map(|array| (array.len() * array.element().size()) as f64)
-            .sum();
-        let needed = held + plan.peak(f64::INFINITY).0;
-        match plan.peak(self.settings.budget(needed) - held) {
-            (_, Some(job)) => self.settings.afford(needed, &job.site),
+    pub fn afford_plan(&self, plan: &Plan) -> Result<()> {
+        let needed = plan.peak(f64::INFINITY).0;
+        match plan.peak(self.room(needed)) {
+            (_, Some(job)) if needed > 0.0 => self.settings.afford(self.held() + needed, &job.site),
             _ => Ok(()),
         }
     }
 
     /// Runs a plan on the graph's sources as they are now.
     pub fn execute(&self, plan: &Plan) -> Result<Slots> {
-        let sources = plan
-            .slots
-            .iter()
-            .map(|slot| slot.is_source.then(|| self.graph.arrays[&slot.node].clone()));
-        let mut slots = Slots(sources.collect());
+        let mut slots = Slots(
+            plan.slots
+                .iter()
+                .map(|slot| slot.is_source.then(|| self.graph.arrays[&slot.node].clone()))
+                .collect(),
+        );
         execute(plan, &mut slots, self.settings)?;
         Ok(slots)
     }
 
-    /// Computes `ids`, unless this is only a description.
-    pub fn force(&mut self, ids: &[NodeId]) -> Result<Option<Vec<Array>>> {
-        self.graph.looks += 1;
-        let mut plan = self.plan(ids)?;
-        let made: FxHashMap<NodeId, usize> = (0..plan.slots.len())
-            .rev()
-            .filter(|&slot| !plan.slots[slot].is_source)
-            .map(|slot| (plan.slots[slot].node, slot))
-            .collect();
-        // What is still wanted stops at the first nodes that this plan stores, which are kept.
-        let (mut pending, mut wanted) =
-            (Vec::from_iter(self.live.iter().map(|live| live.1)), FxHashSet::default());
-        while let Some(id) = pending.pop() {
-            if wanted.insert(id) && !made.contains_key(&id) {
-                pending.extend(&self.graph[id].args);
+    /// Computes the program's results.
+    pub fn finish(&mut self, ids: &[NodeId], sinks: &mut Sinks<'_>) -> Result<Vec<Option<Value>>> {
+        self.live.clear();
+        self.live.extend(ids.iter().map(|&id| (0, id)));
+        self.values(ids, sinks, true)
+    }
+
+    /// Computes `ids`, each sparse or dense as it comes. After the `last` nothing more is computed.
+    pub fn values(
+        &mut self,
+        ids: &[NodeId],
+        sinks: &mut Sinks<'_>,
+        last: bool,
+    ) -> Result<Vec<Option<Value>>> {
+        let mut values = vec![None; ids.len()];
+        let (mut dense, mut dense_sinks): (Dims<NodeId>, Dims<_>) = Default::default();
+        let mut sinks = sinks.iter_mut();
+        for (&id, value) in ids.iter().zip(&mut values) {
+            match sinks.next().and_then(|sink| sink.as_mut()) {
+                None if self.graph[id].is_sparse && self.graph[id].shape.len() == 2 => {
+                    *value = Some(Value::Sparse(self.sparse_result(id)?))
+                }
+                sink => {
+                    dense.push(id);
+                    dense_sinks.push(sink.map(|sink| &mut **sink as &mut dyn crate::array::Sink));
+                }
             }
         }
+        if last {
+            self.live.clear();
+        }
+        if !dense.is_empty() {
+            let arrays = self.compute(&dense, &mut dense_sinks, last)?;
+            values
+                .iter_mut()
+                .filter(|value| value.is_none())
+                .zip(arrays)
+                .for_each(|(value, array)| *value = array.map(Value::Dense));
+        }
+        Ok(values)
+    }
+
+    /// Computes `ids` as dense arrays.
+    pub fn compute(
+        &mut self,
+        ids: &[NodeId],
+        sinks: &mut Sinks<'_>,
+        last: bool,
+    ) -> Result<Computed> {
+        self.forces += 1;
+        self.graph.looks += usize::from(ids.iter().any(|&id| self.graph[id].is_carried));
+        if ids.iter().any(|&id| self.graph[id].is_external)
+            && let Some(arrays) = self.compute_external(ids, sinks, last)?
+        {
+            return Ok(arrays);
+        }
+        let mut plan = self.plan(ids)?;
+        if let Err(refusal) = self.afford_plan(&plan) {
+            return self.compute_oversized(ids, sinks, refusal);
+        }
+        // What is still wanted stops at the first nodes that this plan stores, which are kept.
+        let made = plan
+            .slots
+            .iter()
+            .enumerate()
+            .rev()
+            .filter(|(_, slot)| !slot.is_source && !self.live.is_empty());
+        let made: rustc_hash::FxHashMap<NodeId, usize> =
+            made.map(|(number, slot)| (slot.node, number)).collect();
+        let wanted = self.wanted(|id| made.contains_key(&id));
         let kept: Vec<(NodeId, usize)> =
             made.into_iter().filter(|(id, _)| wanted.contains(id)).collect();
         kept.iter().for_each(|&(_, slot)| plan.slots[slot].last_use = None);
 
         if let Some(log) = &mut self.log {
-            *log += &plan.to_string();
-            kept.iter().for_each(|&(id, _)| self.graph.settle(id, None));
-            return Ok(None);
+            *log += &if plan.jobs.is_empty() && !last { String::new() } else { plan.to_string() };
+            if last
+                || plan
+                    .slots
+                    .iter()
+                    .any(|slot| slot.is_source && !self.graph.arrays.contains_key(&slot.node))
+            {
+                kept.iter().for_each(|&(id, _)| self.graph.settle(id, None));
+                return Ok(vec![None; ids.len()]);
+            }
         }
-        self.afford(&plan)?;
         let slots = self.execute(&plan)?;
-        for (id, slot) in kept {
-            self.graph.settle(id, Some(slots.array(slot).clone()));
+        kept.iter().for_each(|&(id, slot)| self.graph.settle(id, Some(slots.array(slot).clone())));
+        let mut arrays: Computed =
+            plan.results.iter().map(|place| Some(slots.packed(place))).collect();
+        for (sink, array) in sinks.iter_mut().zip(&mut arrays) {
+            if let Some((sink, array)) = sink.as_mut().and_then(|sink| Some((sink, array.take()?)))
+            {
+                sink.begin(array.element(), array.shape())?;
+                sink.write(&vec![0; array.rank()], &array, self.settings.threads)?;
+            }
         }
-        Ok(Some(plan.results.iter().map(|place| slots.packed(place)).collect()))
+        Ok(arrays)
+    }
+
+    /// Computes `ids`, and keeps those that are not mere views as sources.
+    pub fn hold(&mut self, ids: &[NodeId]) -> Result<Computed> {
+        let live = self.live.len();
+        self.live.extend(ids.iter().map(|&id| (0, id)));
+        let arrays = self.compute(ids, &mut [], false);
+        self.live.truncate(live);
+        arrays
+    }
+
+    /// The nodes that live ones lead to, without going past those that `is_end` accepts.
+    fn wanted(&self, is_end: impl Fn(NodeId) -> bool) -> FxHashSet<NodeId> {
+        let (mut pending, mut wanted) =
+            (Vec::from_iter(self.live.iter().map(|live| live.1)), FxHashSet::default());
+        while let Some(id) = pending.pop() {
+            if wanted.insert(id) && !is_end(id) {
+                pending.extend(self.graph[id].args.iter().copied().chain(self.forms.nodes(id)));
+            }
+        }
+        wanted
     }
 
     /// Lets go of the arrays that nothing live leads to.
     pub fn release(&mut self) {
-        let (mut pending, mut wanted) =
-            (Vec::from_iter(self.live.iter().map(|live| live.1)), FxHashSet::default());
-        while let Some(id) = pending.pop() {
-            if wanted.insert(id) {
-                pending.extend(&self.graph[id].args);
-            }
-        }
+        let wanted = self.wanted(|_| false);
         self.graph.forget(|id| !wanted.contains(&id));
+        self.forms.forget(|id| !wanted.contains(&id));
+    }
+
+    /// Forgets every node from `length` on.
+    pub fn truncate(&mut self, length: usize) {
+        self.graph.truncate(length);
+        self.forms.forget(|id| id >= length);
+    }
+
+    /// What ends a description that cannot go on without values.
+    pub fn stop(&self) -> Error {
+        let site = &self.graph.site;
+        let what = if site.word().is_empty() {
+            "its inputs are read".into()
+        } else {
+            format!("the values for {site} are known")
+        };
+        Error::new(Code::Interrupted, format!("the rest is planned once {what}"))
     }
 
     /// The array of `id`, without which planning cannot go on.
     pub fn array(&mut self, id: NodeId) -> Result<Array> {
-        if let (Op::Source, Some(array)) = (&self.graph[id].op, self.graph.arrays.get(&id)) {
-            let array = array.clone();
-            self.graph.looks += 1;
-            return Ok(array);
-        }
-        let array = self.force(&[id])?.and_then(|mut arrays| arrays.pop());
-        array.ok_or_else(|| {
-            Error::new(
-                Code::Interrupted,
-                format!("the rest is planned once the values for {} are known", self.graph.site),
-            )
-        })
+        self.hold(&[id])?.pop().flatten().ok_or_else(|| self.stop())
     }
 
     pub fn scalar(&mut self, id: NodeId) -> Result<Scalar> {
@@ -129,27 +289,31 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// The positions at which a vector of `bool` is true.
-    pub fn positions(&mut self, mask: NodeId) -> Result<Array> {
-        const PIECE: usize = 1 << 16;
-        let mask = self.array(mask)?;
-        let threads = self.settings.threads.for_work(mask.len() / 2);
-        let counts = threads.map(mask.bytes().chunks(PIECE), |piece| {
-            piece.iter().map(|&byte| u32::from(byte)).sum::<u32>() as usize
-        });
-        let mut positions = Array::blank(crate::kernels::ElementType::I64, &[counts.iter().sum()])?;
-        let mut rest = positions.storage_mut::<i64>();
-        let outs = counts.iter().map(|&count| rest.split_off_mut(..count).unwrap_or_default());
-        threads.each(mask.bytes().chunks(PIECE).zip(outs).enumerate(), |(number, (piece, out))| {
-            let (mut words, mut out) = ([0; PIECE / 64], out.iter_mut());
-            crate::kernels::bits::pack(piece, &mut words);
-            for (k, mut word) in words.into_iter().enumerate().take(piece.len().div_ceil(64)) {
-                for slot in out.by_ref().take(word.count_ones() as usize) {
-                    *slot = (number * PIECE + k * 64) as i64 + i64::from(word.trailing_zeros());
-                    word &= word - 1;
-                }
+    /// The positions at which a vector is not zero.
+    pub fn positions(&mut self, vector: NodeId) -> Result<Array> {
+        let positions = self.array(vector)?.nonzero_positions(self.settings.threads, false)?;
+        Ok(positions.expect("the positions were asked for"))
+    }
+
+    /// The nodes that `ids` lead to and that were built on something external, in order.
+    pub fn externals(&self, ids: &[NodeId]) -> Vec<NodeId> {
+        self.reachable(ids, |id| self.graph[id].is_external)
+    }
+
+    pub fn reachable(&self, ids: &[NodeId], is_wanted: impl Fn(NodeId) -> bool) -> Vec<NodeId> {
+        let (mut pending, mut seen, mut found) = (ids.to_vec(), FxHashSet::default(), Vec::new());
+        while let Some(id) = pending.pop() {
+            if is_wanted(id) && seen.insert(id) {
+                pending.extend(&self.graph[id].args);
+                found.push(id);
             }
-        });
-        Ok(positions)
+        }
+        found.sort_unstable();
+        found
+    }
+
+    /// Whether no plan can have this node.
+    pub fn is_special(&self, id: NodeId) -> bool {
+        matches!(self.graph[id].op, Op::External | Op::Sparsify | Op::Total(..))
     }
 }

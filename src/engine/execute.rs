@@ -93,6 +93,23 @@ fn run_routine(
                 .collect();
             sort::run(&first, axis, &sort::Wanted::Ranks(ranks), &mut out, settings);
         }
+        Routine::Segments(reducer) => super::sparse::segments(
+            reducer,
+            &slots.packed(&places[0]),
+            &slots.packed(&places[1]),
+            &mut out,
+            settings,
+        ),
+        Routine::SparseProduct => {
+            let [offsets, columns, values, dense] = [0, 1, 2, 3].map(|k| slots.packed(&places[k]));
+            crate::sparse::product::times_dense(
+                [&offsets, &columns, &values],
+                &dense,
+                &mut out,
+                settings.isa,
+                settings.threads,
+            );
+        }
         _ => {
             let args: Vec<Array> = places.iter().map(|place| slots.packed(place)).collect();
             matrices::run(routine, &args, &mut out, &job.site, settings)?;

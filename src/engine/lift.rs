@@ -3,37 +3,44 @@
 
 use super::Settings;
 use super::evaluate::Evaluator;
-use crate::array::Dims;
+use crate::array::{Dims, Sink};
 use crate::check::{self, Checked, Op, ROOT, ScopeId, Size, ValueId};
 use crate::diagnostic::{Code, Result};
 use crate::kernels::ElementType;
-use crate::plan::{Affine, NodeId, Routine};
+use crate::plan::{self, Affine, NodeId, Routine};
 use crate::value::Value;
 
-/// Runs the program on its inputs, which are in the order that it lists them.
-pub fn run(checked: &Checked, inputs: &[Value], settings: &Settings) -> Result<Vec<Value>> {
+/// For each result, where it is to be written if it is not wanted in memory.
+pub type Sinks<'a> = [Option<&'a mut dyn Sink>];
+
+/// Runs the program on its inputs, which are in the order that it lists them. A result that has a sink
+/// is not returned. `sinks` may be empty.
+pub fn run(
+    checked: &Checked,
+    inputs: &[Value],
+    sinks: &mut Sinks<'_>,
+    settings: &Settings,
+) -> Result<Vec<Option<Value>>> {
     let mut lifter = Lifter::new(checked, Evaluator::new(settings, None));
-    let sources: Dims<NodeId> = inputs.iter().map(|input| lifter.engine.source(input)).collect();
+    let sources: Dims<NodeId> = inputs.iter().map(|input| lifter.engine.input(input)).collect();
     let results = lifter.results(&sources)?;
-    let plan = lifter.engine.plan(&results)?;
-    lifter.engine.afford(&plan)?;
-    let slots = lifter.engine.execute(&plan)?;
-    Ok(plan.results.iter().map(|place| Value::Dense(slots.packed(place))).collect())
+    lifter.engine.finish(&results, sinks)
 }
 
-/// The plans that [`run`] would make, as far as they do not depend on values that are missing.
+/// The plans that [`run`] would make. Only what planning needs is computed, and only from memory.
 pub fn describe(
     checked: &Checked,
-    inputs: &[std::result::Result<Value, (ElementType, Vec<usize>)>],
+    inputs: &[Result<Value, (ElementType, Vec<usize>)>],
     settings: &Settings,
 ) -> Result<String> {
     let mut lifter = Lifter::new(checked, Evaluator::new(settings, Some(String::new())));
     let sources = inputs.iter().map(|input| match input {
-        Ok(value) => lifter.engine.source(value),
+        Ok(value) => lifter.engine.input(value),
         Err((element, shape)) => lifter.engine.graph.placeholder(*element, shape),
     });
     let sources: Dims<NodeId> = sources.collect();
-    let outcome = lifter.results(&sources).and_then(|results| lifter.engine.force(&results));
+    let outcome =
+        lifter.results(&sources).and_then(|results| lifter.engine.finish(&results, &mut []));
     let log = lifter.engine.log.unwrap_or_default();
     match outcome {
         Ok(_) => Ok(log),
@@ -41,14 +48,6 @@ pub fn describe(
             Ok(format!("{log}{}\n", stop.diagnostics()[0].message))
         }
         Err(error) => Err(error),
-    }
-}
-
-impl Evaluator<'_> {
-    fn source(&mut self, value: &Value) -> NodeId {
-        match value {
-            Value::Dense(array) => self.graph.source(array),
-        }
     }
 }
 
@@ -112,10 +111,10 @@ impl<'a> Lifter<'a> {
     pub fn lift_region(&mut self, region: ScopeId) -> Result<()> {
         for k in 0..self.regions[region].len() {
             let id = self.regions[region][k];
-            let looks = self.engine.graph.looks;
+            let forces = self.engine.forces;
             self.nodes[id] = self.lift(id)?;
             self.engine.live.push((self.last_uses[id], self.nodes[id]));
-            if region == ROOT && self.engine.graph.looks > looks {
+            if region == ROOT && self.engine.forces > forces {
                 self.prune(id + 1);
                 self.engine.release();
             }
@@ -243,6 +242,9 @@ impl<'a> Lifter<'a> {
             }
             _ => value.args.iter().map(|&arg| self.framed(arg, &frame, &shape)).collect(),
         };
+        if args.iter().any(|&arg| self.engine.graph[arg].is_sparse) {
+            self.prune(id);
+        }
         self.engine.operation(value, &args, top, &shape)
     }
 
@@ -267,6 +269,9 @@ impl Evaluator<'_> {
         top: usize,
         shape: &[usize],
     ) -> Result<NodeId> {
+        if let Some(result) = self.sparse_operation(&value.op, args, top)? {
+            return Ok(result);
+        }
         let graph = &mut self.graph;
         let (first, axis) = (args.first().copied().unwrap_or(0), Affine::axis);
         Ok(match value.op {
@@ -329,6 +334,8 @@ impl Evaluator<'_> {
                     &[Affine::default()][..lengths.len() - shape.len()],
                 )
             }
+            Op::Sparse => graph.stored_as(plan::Op::Sparsify, first),
+            Op::Dense => graph.stored_as(plan::Op::Copy, first),
             Op::Closure => graph.routine(Routine::Closure, args, value.element, shape),
             Op::BooleanProduct => {
                 graph.routine(Routine::BooleanProduct, args, value.element, shape)

@@ -44,7 +44,9 @@ pub fn run(
                     return Ok(bits(0)?.closed(settings.isa, within).unpack(out, within));
                 }
                 Routine::BooleanProduct => {
-                    return Ok(bits(0)?.times(&bits(1)?, settings.isa, within)?.unpack(out, within));
+                    return Ok(bits(0)?
+                        .times(&bits(1)?, settings.isa, within)?
+                        .unpack(out, within));
                 }
                 Routine::Eigen { epsilon } => {
                     let epsilon = if epsilon == ElementType::F32 {

@@ -3,6 +3,7 @@
 //! `lift` turns its values into a graph of whole-array operations. `evaluate` has parts of that graph
 //! planned whenever a result, a length or a loop needs them, and `execute` runs the plans.
 
+mod blocks;
 mod evaluate;
 mod execute;
 mod lift;
@@ -10,24 +11,27 @@ mod matrices;
 mod product;
 mod rounds;
 mod sort;
+mod sparse;
 mod tiles;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 
-pub use lift::{describe, run};
+pub use lift::{Sinks, describe, run};
 
 use crate::diagnostic::{Code, Error, Result, Site, byte_size};
 use crate::kernels::{Isa, Threads};
 
 /// What a run may use.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Settings {
     pub threads: Threads,
     pub isa: Isa,
     /// The budget in bytes, if it is not the default.
     pub memory: Option<u64>,
     pub interrupt: Option<Arc<AtomicBool>>,
+    /// Is told how much of a long pass or loop is done, and how much there is.
+    pub progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
     /// Off only in tests, which compare the results of both settings.
     pub optimises: bool,
 }
@@ -39,12 +43,26 @@ impl Default for Settings {
             isa: Isa::best(),
             memory: None,
             interrupt: None,
+            progress: None,
             optimises: true,
         }
     }
 }
 
+impl std::fmt::Debug for Settings {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Settings")
+            .field("threads", &self.threads.count())
+            .field("memory", &self.memory)
+            .finish_non_exhaustive()
+    }
+}
+
 impl Settings {
+    pub fn report(&self, done: usize, total: usize) {
+        self.progress.iter().for_each(|progress| progress(done as u64, total as u64));
+    }
+
     /// The budget. The system is asked only when `wanted` bytes could pass its answer.
     pub fn budget(&self, wanted: f64) -> f64 {
         const SURELY_THERE: f64 = (32 << 20) as f64;

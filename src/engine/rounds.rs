@@ -1,10 +1,14 @@
-//! Runs a loop. A round is planned once and run again, unless its plan depended on values.
+//! Runs a loop. A round is planned once and run again, unless its plan depended on what it carries.
 
 use super::lift::Lifter;
-use crate::array::{Array, Dims};
+use crate::array::Dims;
 use crate::check::{Op, ScopeId, ValueId};
 use crate::diagnostic::Result;
 use crate::plan::{NodeId, Plan};
+use crate::value::Value;
+
+/// What a loop carries. A description has no values.
+type State = Vec<Option<Value>>;
 
 impl Lifter<'_> {
     /// Runs the loop `scope`, whose own value is `id`, and records what it leaves.
@@ -25,22 +29,40 @@ impl Lifter<'_> {
         Ok(self.finals[scope][0])
     }
 
-    /// The nodes from outside the loop that its rounds use, and that are worth computing only once.
-    fn invariants(&self, scope: ScopeId, outermost: ScopeId, found: &mut Vec<NodeId>) {
+    /// The values from outside the loop `outermost` that the rounds of `scope` use.
+    fn invariants(&self, scope: ScopeId, outermost: ScopeId, found: &mut Vec<ValueId>) {
         for &id in &self.regions[scope] {
-            if let Op::Loop(inner) = self.checked.values[id].op {
-                self.invariants(inner, outermost, found);
+            match self.checked.values[id].op {
+                Op::Carried(..) if scope == outermost => continue,
+                Op::Loop(inner) => self.invariants(inner, outermost, found),
+                _ => {}
             }
-            if !matches!(self.checked.values[id].op, Op::Carried(..)) || scope != outermost {
-                let outside = self.checked.values[id]
-                    .args
-                    .iter()
-                    .filter(|&&arg| self.region(arg) < outermost);
-                found.extend(
-                    outside.filter_map(|&arg| self.engine.graph.worth_storing(self.nodes[arg])),
-                );
+            found.extend(
+                self.checked.values[id].args.iter().filter(|&&arg| self.region(arg) < outermost),
+            );
+        }
+    }
+
+    /// Computes once what every round would otherwise compute again.
+    fn store_invariants(&mut self, scope: ScopeId) -> Result<()> {
+        let (mut values, mut dense) = (Vec::new(), Vec::new());
+        self.invariants(scope, scope, &mut values);
+        for id in values {
+            if self.engine.graph[self.nodes[id]].is_sparse {
+                self.nodes[id] = self.engine.stored_sparse(self.nodes[id])?;
+                self.engine.live.push((usize::MAX, self.nodes[id]));
+            } else {
+                let fits = |&node: &NodeId| {
+                    2.0 * self.engine.graph[node].bytes()
+                        <= self.engine.room(2.0 * self.engine.graph[node].bytes())
+                };
+                dense.extend(self.engine.graph.worth_storing(self.nodes[id]).filter(fits));
             }
         }
+        if !dense.is_empty() {
+            self.engine.hold(&dense)?;
+        }
+        Ok(())
     }
 
     fn run_rounds(
@@ -50,71 +72,94 @@ impl Lifter<'_> {
         starts: &[NodeId],
         rounds: usize,
     ) -> Result<Vec<NodeId>> {
-        let body = &self.checked.scopes[scope];
-        let mut first = starts.to_vec();
-        self.invariants(scope, scope, &mut first);
-        let mut state = self.engine.force(&first)?.unwrap_or_default();
-        state.truncate(starts.len());
-        self.engine.log.iter_mut().for_each(|log| *log += &format!("each of {rounds} rounds:\n"));
+        self.engine.graph.looks += 1;
+        self.engine.live.extend(
+            starts.iter().map(|&start| (self.checked.scopes[scope].result.unwrap_or(0), start)),
+        );
+        self.store_invariants(scope)?;
+        let mut state = self.engine.values(starts, &mut [], false)?;
+        self.engine.note(|_| format!("each of {rounds} rounds:"));
 
         let (length, live) = (self.engine.graph.len(), self.engine.live.clone());
-        let placeholders = |lifter: &mut Self, state: &mut Vec<Array>| -> Vec<NodeId> {
-            let graph = &mut lifter.engine.graph;
-            let nodes: Vec<NodeId> = starts
+        let begin = |lifter: &mut Self, state: State| {
+            lifter.engine.truncate(length);
+            lifter.engine.live.clone_from(&live);
+            starts
                 .iter()
-                .map(|&start| graph.placeholder(graph[start].element, &graph[start].shape.clone()))
-                .collect();
-            graph.arrays.extend(nodes.iter().copied().zip(state.drain(..)));
-            nodes
+                .zip(state)
+                .map(|(&start, value)| lifter.carried(start, value))
+                .collect::<Vec<_>>()
         };
         let mut reusable: Option<(Plan, Vec<NodeId>)> = None;
-        for _ in 0..rounds {
+        for round in 0..rounds {
             self.engine.settings.check_interrupt()?;
-            let (plan, carried, is_general) = match reusable.take() {
-                Some((plan, carried)) => {
-                    self.engine.graph.arrays.extend(carried.iter().copied().zip(state.drain(..)));
-                    (plan, carried, true)
+            self.engine.settings.report(round, rounds);
+            if let Some((_, carried)) = &reusable {
+                for (&node, value) in carried.iter().zip(state.drain(..).flatten()) {
+                    self.engine.graph.arrays.insert(node, value.to_array()?);
                 }
-                None => {
-                    self.forget_round(length, &live);
-                    let (carried, looks) =
-                        (placeholders(self, &mut state), self.engine.graph.looks);
-                    (
-                        self.plan_round(scope, frame, &carried)?,
-                        carried,
-                        looks == self.engine.graph.looks,
-                    )
+            } else {
+                let looks = self.engine.graph.looks;
+                let carried = begin(self, std::mem::take(&mut state));
+                let results = self.lift_round(scope, frame, &carried)?;
+                let is_plain = self.engine.log.is_none()
+                    && !self
+                        .engine
+                        .externals(&results)
+                        .iter()
+                        .any(|&id| self.engine.is_special(id));
+                if is_plain && looks == self.engine.graph.looks {
+                    let plan = self.engine.plan(&results)?;
+                    reusable = self.engine.afford_plan(&plan).is_ok().then_some((plan, carried));
                 }
-            };
-            if let Some(log) = &mut self.engine.log {
-                *log += &format!("{plan}after the rounds:\n");
-                break;
+                if reusable.is_none() {
+                    state = self.engine.values(&results, &mut [], self.engine.log.is_some())?;
+                }
             }
-            let slots = self.engine.execute(&plan)?;
-            state.extend(plan.results.iter().map(|place| slots.packed(place)));
-            reusable = is_general.then_some((plan, carried));
-            if body.until.is_some()
-                && state.pop().and_then(|done| done.first()).is_some_and(|done| !done.is_zero())
+            if let Some((plan, _)) = &reusable {
+                let slots = self.engine.execute(plan)?;
+                state.extend(
+                    plan.results.iter().map(|place| Some(Value::Dense(slots.packed(place)))),
+                );
+            }
+            let condition = state
+                .split_off(starts.len())
+                .pop()
+                .flatten()
+                .map(|done| done.to_array())
+                .transpose()?;
+            if self.engine.log.is_some()
+                || condition.and_then(|done| done.first()).is_some_and(|done| !done.is_zero())
             {
                 break;
             }
         }
-        self.forget_round(length, &live);
-        Ok(placeholders(self, &mut state))
+        self.engine.settings.report(rounds, rounds);
+        self.engine.note(|_| "after the rounds:".into());
+        Ok(begin(self, state))
     }
 
-    fn forget_round(&mut self, length: usize, live: &[(usize, NodeId)]) {
-        self.engine.graph.truncate(length);
-        self.engine.live = live.to_vec();
+    /// The node for a carried value, which has the type of `like`.
+    fn carried(&mut self, like: NodeId, value: Option<Value>) -> NodeId {
+        let graph = &mut self.engine.graph;
+        if let Some(sparse @ Value::Sparse(_)) = &value {
+            graph.looks += 1;
+            return self.engine.input(sparse);
+        }
+        let node = graph.carried(graph[like].element, &graph[like].shape.clone());
+        if let Some(Value::Dense(array)) = value {
+            graph.arrays.insert(node, array);
+        }
+        node
     }
 
-    /// The plan that gives the next round's values, and then the condition.
-    fn plan_round(
+    /// The nodes for the next round's values, and then the condition.
+    fn lift_round(
         &mut self,
         scope: ScopeId,
         frame: &[ScopeId],
         carried: &[NodeId],
-    ) -> Result<Plan> {
+    ) -> Result<Dims<NodeId>> {
         let body = &self.checked.scopes[scope];
         body.parameters
             .iter()
@@ -126,10 +171,6 @@ impl Lifter<'_> {
             results.push(self.fit(next, frame, &self.engine.graph[node].shape.clone()));
         }
         results.extend(body.until.map(|until| self.nodes[until]));
-        let plan = self.engine.plan(&results)?;
-        if self.engine.log.is_none() {
-            self.engine.afford(&plan)?;
-        }
-        Ok(plan)
+        Ok(results)
     }
 }

@@ -1,21 +1,38 @@
 //! Bytes to and from arrays, one file for each format.
 
+mod array_file;
+#[cfg(feature = "arrow")]
+pub mod columnar;
+mod dump;
+pub mod futhark;
+mod lines;
+mod mtx;
 mod npy;
 mod npz;
 mod origin;
+mod png;
+mod scipy;
 mod staged;
+mod table;
 mod text;
+mod triplets;
+#[cfg(feature = "zarr")]
+mod zarr;
 
 use std::fmt;
 use std::io::Write;
 use std::path::Path;
 use std::str::FromStr;
+use std::sync::Arc;
 
+pub use array_file::ArrayFile;
+pub use dump::{ChunkDump, DumpFormat};
 pub use origin::{Origin, read_text};
 pub use staged::Staged;
 
+use crate::array::Array;
 use crate::diagnostic::{Code, Error, Result, excerpt};
-use crate::kernels::Threads;
+use crate::kernels::{ElementType, Threads};
 use crate::syntax::Type;
 use crate::value::{Outputs, Value};
 
@@ -50,12 +67,28 @@ formats! {
     Npy "npy" ["npy"],
     /// NumPy's archive of arrays, and SciPy's sparse matrices.
     Npz "npz" ["npz"],
+    /// Matrix Market.
+    Mtx "mtx" ["mtx"],
+    /// A table, written with commas and read with any of the usual separators.
+    Csv "csv" ["csv"],
+    /// The same, written with tabs.
+    Tsv "tsv" ["tsv", "txt", "dat"],
     /// A literal, as in a program.
     Text "text" [],
     /// Nested JSON lists, or an object of them.
     Json "json" ["json"],
     /// Futhark's values as text.
     Futhark "futhark" ["in", "out", "data"],
+    /// Futhark's values in binary. Reading either of the two takes both.
+    FutharkBinary "futhark-binary" [],
+    /// Arrow IPC, as a file or a stream.
+    Arrow "arrow" ["arrow", "arrows", "feather"],
+    /// Parquet.
+    Parquet "parquet" ["parquet"],
+    /// A Zarr array, which is a folder.
+    Zarr "zarr" ["zarr"],
+    /// A picture of a matrix. It is only written.
+    Png "png" ["png"],
 }
 
 impl Format {
@@ -69,12 +102,12 @@ impl Format {
 
     /// Whether one file can hold several results.
     pub fn holds_several(self) -> bool {
-        matches!(self, Self::Npz | Self::Text | Self::Json | Self::Futhark)
+        matches!(self, Self::Npz | Self::Text | Self::Json | Self::Futhark | Self::FutharkBinary)
     }
 
     /// Whether its files are text, which a terminal can show.
     pub fn is_text(self) -> bool {
-        matches!(self, Self::Text | Self::Json | Self::Futhark)
+        matches!(self, Self::Mtx | Self::Csv | Self::Tsv | Self::Text | Self::Json | Self::Futhark)
     }
 }
 
@@ -118,6 +151,14 @@ pub struct Request {
     /// The text after `#`: a member, or columns.
     pub pick: Option<String>,
     pub declared: Option<Type>,
+    /// Whether a table's first row is a header.
+    pub header: Option<bool>,
+    /// What the ids of triplets count from.
+    pub index_base: Option<u8>,
+    /// What to call the input in a message that comes only once it is used.
+    pub name: Arc<str>,
+    /// The bytes that a cache of chunks may hold.
+    pub cache_bytes: usize,
     /// Whether the type is enough.
     pub header_only: bool,
     pub threads: Threads,
@@ -139,7 +180,87 @@ fn malformed(message: impl Into<String>) -> Error {
     Error::new(Code::Format, message)
 }
 
+/// The error for a format that this build leaves out.
+#[cfg(not(all(feature = "arrow", feature = "zarr")))]
+fn left_out(feature: &str) -> Error {
+    malformed(format!("this build of dimstack lacks the `{feature}` feature"))
+}
+
+/// The type that dimstack records in a comment or in metadata, as `dimstack [3][4]f32`.
+fn recorded_type(comment: &str) -> Option<Type> {
+    let recorded: Type = comment
+        .trim_start_matches(['#', '%', ' '])
+        .strip_prefix("dimstack ")?
+        .trim()
+        .parse()
+        .ok()?;
+    recorded.shape().map(|_| recorded)
+}
+
+/// The positions of the columns that `#a,b` names. A table without such a name has them numbered from 1.
+fn pick_columns(pick: &str, names: Option<&[&str]>, width: usize) -> Result<Vec<usize>> {
+    let names = names.unwrap_or_default();
+    let (wanted, mut positions) = (
+        if names.contains(&pick) { vec![pick] } else { pick.split(',').map(str::trim).collect() },
+        Vec::new(),
+    );
+    for name in wanted {
+        let found: Vec<usize> = (0..names.len()).filter(|&k| names[k] == name).collect();
+        let position = match (&found[..], name.parse::<usize>()) {
+            (&[position], _) => position,
+            ([], Ok(number)) if (1..=width).contains(&number) => number - 1,
+            ([], _) => {
+                let known = if names.is_empty() {
+                    format!("it has no header, and its columns are numbered 1 to {width}")
+                } else {
+                    format!("its columns are {}", listed(names))
+                };
+                return Err(malformed(format!("it has no column `{}`", excerpt(name))).help(known));
+            }
+            _ => {
+                return Err(malformed(format!("it has several columns named `{}`", excerpt(name)))
+                    .help("pick one by its number, counted from 1"));
+            }
+        };
+        if positions.contains(&position) {
+            return Err(malformed(format!("the column `{}` is picked twice", excerpt(name))));
+        }
+        positions.push(position);
+    }
+    Ok(positions)
+}
+
+fn listed(names: &[impl AsRef<str>]) -> String {
+    let shown = names.iter().take(20).map(|name| format!("`{}`", excerpt(name.as_ref())));
+    shown.chain((names.len() > 20).then(|| "…".into())).collect::<Vec<_>>().join(", ")
+}
+
+/// The one line that names the columns that a table is read without.
+fn left_out_note(mut columns: Vec<String>) -> Option<String> {
+    if columns.len() > 20 {
+        columns[19] = format!("and {} more", columns.len() - 19);
+        columns.truncate(20);
+    }
+    (!columns.is_empty()).then(|| format!("left out {}", columns.join("; ")))
+}
+
 impl Request {
+    fn element(&self) -> Option<ElementType> {
+        self.declared.as_ref().map(|declared| declared.element)
+    }
+
+    /// A matrix of one row or one column as the vector or the scalar that is declared.
+    fn settled(&self, table: Array) -> Result<Array> {
+        Ok(
+            match (self.declared.as_ref().map(|declared| declared.dimensions.len()), table.shape())
+            {
+                (Some(1), &[1, length] | &[length, 1]) => table.to_row_major()?.reshaped(&[length]),
+                (Some(0), [1, 1]) => table.reshaped(&[]),
+                _ => table,
+            },
+        )
+    }
+
     fn refuse_pick(&self, format: Format) -> Result<()> {
         match &self.pick {
             Some(pick) => Err(malformed(format!(
@@ -152,19 +273,16 @@ impl Request {
 
     /// The position of the member that was picked, or of the only one.
     fn choose(&self, members: &[impl AsRef<str>]) -> Result<usize> {
-        let listed = || {
-            let shown =
-                members.iter().take(20).map(|member| format!("`{}`", excerpt(member.as_ref())));
-            shown.chain((members.len() > 20).then(|| "…".into())).collect::<Vec<_>>().join(", ")
-        };
         match (&self.pick, members) {
             (_, []) => Err(malformed("it holds no array")),
             (None, [_]) => Ok(0),
-            (None, [first, ..]) => Err(malformed(format!("it holds several arrays: {}", listed()))
-                .help(format!("pick one, as in `FILE#{}`", excerpt(first.as_ref())))),
+            (None, [first, ..]) => {
+                Err(malformed(format!("it holds several arrays: {}", listed(members)))
+                    .help(format!("pick one, as in `FILE#{}`", excerpt(first.as_ref()))))
+            }
             (Some(pick), _) => {
                 members.iter().position(|member| member.as_ref() == pick).ok_or_else(|| {
-                    malformed(format!("it holds no `{}`, only {}", excerpt(pick), listed()))
+                    malformed(format!("it holds no `{}`, only {}", excerpt(pick), listed(members)))
                 })
             }
         }
@@ -178,22 +296,37 @@ pub fn read(
     request: &Request,
     notes: &mut Vec<String>,
 ) -> Result<Content> {
-    let _ = notes;
-    match format {
-        Format::Npy => npy::read(origin, request),
-        Format::Npz => npz::read(origin, request),
-        Format::Text | Format::Json | Format::Futhark => text::read(origin, request),
+    match (format, origin) {
+        #[cfg(feature = "zarr")]
+        (Format::Zarr, Origin::Folder(path)) => zarr::read(&path, request),
+        #[cfg(not(feature = "zarr"))]
+        (Format::Zarr, Origin::Folder(_)) => Err(left_out("zarr")),
+        (Format::Zarr, _) => Err(malformed("a Zarr array is a folder")),
+        (_, Origin::Folder(_)) => Err(Error::new(Code::Io, "it is a folder, not a file")),
+        (Format::Npy, origin) => npy::read(origin, request),
+        (Format::Npz, origin) => npz::read(origin, request),
+        (Format::Mtx, origin) => mtx::read(origin, request),
+        (Format::Csv | Format::Tsv, origin) => table::read(origin, request, notes),
+        (Format::Text | Format::Json | Format::Futhark | Format::FutharkBinary, origin) => {
+            text::read(origin, request)
+        }
+        #[cfg(feature = "arrow")]
+        (Format::Arrow | Format::Parquet, origin) => columnar::read(origin, format, request, notes),
+        #[cfg(not(feature = "arrow"))]
+        (Format::Arrow | Format::Parquet, _) => Err(left_out("arrow")),
+        (Format::Png, _) => Err(malformed("pictures are only written, not read")),
     }
 }
 
+/// Writes the results. A `stream` may be read before it is whole.
 pub fn write(
     out: &mut (dyn Write + Send),
-    format: Format,
+    (format, stream): (Format, bool),
     results: &Outputs,
     threads: Threads,
 ) -> Result<()> {
     let only = || match results.iter().collect::<Vec<_>>()[..] {
-        [(_, value)] => Ok(value),
+        [(_, value)] => value.load(),
         _ => Err(malformed(format!(
             "{format} holds one array, and there are {} results",
             results.iter().len()
@@ -203,7 +336,38 @@ pub fn write(
     match format {
         Format::Npy => npy::write(out, &only()?.to_array()?),
         Format::Npz => npz::write(out, results),
+        Format::Mtx => mtx::write(out, &only()?, threads),
+        Format::Csv => table::write(out, &only()?, ',', threads),
+        Format::Tsv => table::write(out, &only()?, '\t', threads),
         Format::Text | Format::Json | Format::Futhark => text::write(out, format, results, threads),
+        Format::FutharkBinary => {
+            results.iter().try_for_each(|(_, value)| futhark::write(out, &value.to_array()?))
+        }
+        #[cfg(feature = "arrow")]
+        Format::Arrow | Format::Parquet => columnar::write(out, (format, stream), &only()?),
+        #[cfg(not(feature = "arrow"))]
+        Format::Arrow | Format::Parquet => {
+            let _ = stream;
+            Err(left_out("arrow"))
+        }
+        Format::Zarr => Err(malformed("a Zarr array is a folder, and cannot go to a stream")
+            .help("write it with `-o NAME.zarr`")),
+        Format::Png => png::write(out, &only()?),
     }?;
     Ok(out.flush()?)
+}
+
+/// Writes the results beside `path`.
+pub fn stage(path: &Path, format: Format, results: &Outputs, threads: Threads) -> Result<Staged> {
+    if let (Format::Zarr, [(_, value)]) = (format, &results.iter().collect::<Vec<_>>()[..])
+        && let Some(mut file) = ArrayFile::open(path, format)?
+    {
+        let array = value.to_array()?.to_row_major()?;
+        file.sink.begin(array.element(), array.shape())?;
+        file.sink.write(&vec![0; array.rank()], &array, threads)?;
+        return Ok(file.finish());
+    }
+    let is_stream =
+        path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("arrows"));
+    Staged::write(path, |out| write(out, (format, is_stream), results, threads))
 }

@@ -1,15 +1,24 @@
 //! NumPy's `.npy`, versions 1 to 3.
 
+use std::fs::File;
 use std::io::{Read, Write};
+use std::sync::Arc;
 
-use super::origin::read_at;
+use super::origin::{PIECE, read_exact_at, write_all_at};
 use super::{Content, Format, Origin, Request, malformed};
-use crate::array::{Array, Layout, Order};
+use crate::array::region::{counts, indices, row_major_grain};
+use crate::array::{
+    Array, ChunkStore, Dims, Layout, Order, Proxy, Region, Sink, Source, Stride, ranges_of,
+};
 use crate::diagnostic::{Code, Error, Result, excerpt};
-use crate::kernels::ElementType;
+use crate::kernels::{ElementType, Threads};
 use crate::syntax::Type;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
+/// A file up to this long is read at once, and a longer one as far as it is used.
+const SMALL_FILE: u64 = 1 << 20;
+/// The bytes that are worth a system call.
+const RUN: usize = 32 << 10;
 const LONGEST_HEADER: usize = 1 << 20;
 
 /// NumPy's letter for the kind of a type.
@@ -170,27 +179,208 @@ impl Header {
 
 pub fn read(origin: Origin, request: &Request) -> Result<Content> {
     request.refuse_pick(Format::Npy)?;
-    match origin {
-        Origin::Stream(mut stream) => {
-            let header = Fields::read(&mut stream)?.interpret()?;
-            Ok(if request.header_only {
-                Content::Type(header.ty())
-            } else {
-                header.read_data(&mut stream)?.into()
-            })
-        }
-        Origin::File(mut file, length) => {
-            let header = Fields::read(&mut file)?.interpret()?;
-            header.require_data(length)?;
-            if request.header_only {
-                return Ok(Content::Type(header.ty()));
+    let Origin::File(mut file, length) = origin else {
+        let mut stream = origin.stream()?;
+        let header = Fields::read(&mut stream)?.interpret()?;
+        return Ok(if request.header_only {
+            Content::Type(header.ty())
+        } else {
+            header.read_data(&mut stream)?.into()
+        });
+    };
+    let header = Fields::read(&mut file)?.interpret()?;
+    header.require_data(length)?;
+    if length <= SMALL_FILE {
+        return Ok(header.read_data(&mut file)?.into());
+    }
+    // Column-major data is the row-major data of the reversed shape.
+    let mut order: Vec<usize> = (0..header.layout.shape().len()).collect();
+    if !header.layout.is_row_major() {
+        order.reverse();
+    }
+    let shape: Dims<usize> = order.iter().map(|&axis| header.layout.shape()[axis]).collect();
+    let grain = row_major_grain(&shape, RUN / header.element.size());
+    let data = Data(Arc::new(DataFile { file, header, shape, grain, name: request.name.clone() }));
+    let pieces = Proxy::new(data.clone())?;
+    pieces.set_cache_limit(0);
+    Ok(Proxy::of(Arc::new(Reader { data, pieces }))?.permute(order)?.into())
+}
+
+/// Where the runs of adjacent elements in a box of a row-major array start, and their length. A box
+/// that takes steps along its last dimension has runs of 1.
+fn runs(shape: &[usize], region: &Region) -> (impl Iterator<Item = usize> + Send + use<>, usize) {
+    let whole = region
+        .iter()
+        .zip(shape)
+        .rev()
+        .take_while(|(stride, length)| stride.count == **length)
+        .count();
+    let outer = region.len() - whole;
+    let outer = outer - usize::from(outer > 0 && region[outer - 1].step == 1);
+    let (lengths, region): (Dims<usize>, Dims<Stride>) = (shape.into(), region.into());
+    let length = region[outer..].iter().map(|stride| stride.count).product();
+    let starts = indices(&counts(&region[..outer])).map(move |index| {
+        (0..lengths.len()).fold(0, |position, d| {
+            position * lengths[d] + region[d].at(index.get(d).copied().unwrap_or(0))
+        })
+    });
+    (starts, length)
+}
+
+struct DataFile {
+    file: File,
+    header: Header,
+    shape: Dims<usize>,
+    grain: Dims<usize>,
+    name: Arc<str>,
+}
+
+/// The data of a file, as chunks that are each one run.
+#[derive(Clone)]
+struct Data(Arc<DataFile>);
+
+impl Data {
+    fn read(&self, region: &Region, threads: Threads) -> Result<Array> {
+        let DataFile { file, header, shape, name, .. } = &*self.0;
+        let (mut array, size) =
+            (Array::blank(header.element, &counts(region))?, header.element.size());
+        let (starts, length) = runs(shape, region);
+        let pieces = array.storage_mut::<u8>().chunks_mut(length * size).zip(starts).flat_map(
+            |(run, start)| {
+                run.chunks_mut(PIECE).zip((header.length + (start * size) as u64..).step_by(PIECE))
+            },
+        );
+        let read = threads.try_each(
+            pieces,
+            || (),
+            |(), (piece, offset)| read_exact_at(file, piece, offset),
+        );
+        read.map_err(|error| {
+            match error.kind() {
+                std::io::ErrorKind::UnexpectedEof => {
+                    Error::new(Code::Io, "it has become shorter since it was opened")
+                }
+                _ => error.into(),
             }
-            let mut array = Array::blank_in(header.element, header.layout.clone())?;
-            read_at(&file, header.length, array.storage_mut(), request.threads)?;
-            array.normalise(header.is_swapped);
-            Ok(array.into())
+            .within(name)
+        })?;
+        array.normalise(header.is_swapped);
+        Ok(array)
+    }
+}
+
+impl ChunkStore for Data {
+    fn element(&self) -> ElementType {
+        self.0.header.element
+    }
+
+    fn shape(&self) -> &[usize] {
+        &self.0.shape
+    }
+
+    fn chunk_shape(&self) -> &[usize] {
+        &self.0.grain
+    }
+
+    fn fetch(&self, ids: &[u64]) -> Result<Vec<Array>> {
+        ids.iter()
+            .map(|&id| {
+                self.read(
+                    &ranges_of(self, id).into_iter().map(Stride::range).collect::<Dims<_>>(),
+                    Threads::ONE,
+                )
+            })
+            .collect()
+    }
+
+    fn is_concurrent(&self) -> bool {
+        true
+    }
+}
+
+/// Reads long runs straight into place, and picks short ones out of chunks.
+struct Reader {
+    data: Data,
+    pieces: Proxy,
+}
+
+impl Source for Reader {
+    fn element(&self) -> ElementType {
+        self.data.element()
+    }
+
+    fn shape(&self) -> &[usize] {
+        self.data.shape()
+    }
+
+    fn grain(&self) -> Dims<usize> {
+        self.data.0.grain.clone()
+    }
+
+    fn read(&self, region: &Region, threads: Threads) -> Result<Array> {
+        match runs(self.shape(), region).1 * self.element().size() >= RUN / 8 {
+            true => self.data.read(region, threads),
+            false => self.pieces.source.read(region, threads),
         }
     }
+}
+
+/// A file that is written a box at a time.
+pub struct Writer {
+    pub file: File,
+    pub shape: Dims<usize>,
+    /// Where the data starts.
+    pub start: u64,
+}
+
+impl Sink for Writer {
+    fn begin(&mut self, element: ElementType, shape: &[usize]) -> Result<Dims<usize>> {
+        let bytes = Layout::checked(shape, Order::RowMajor)?.len() as f64 * element.size() as f64;
+        require_space(&self.file, bytes)?;
+        let header = header(&descr(element), shape);
+        write_all_at(&self.file, &header, 0)?;
+        (self.shape, self.start) = (shape.into(), header.len() as u64);
+        Ok(row_major_grain(shape, RUN / element.size()))
+    }
+
+    fn write(&mut self, origin: &[usize], block: &Array, threads: Threads) -> Result<()> {
+        let region: Dims<Stride> = origin
+            .iter()
+            .zip(block.shape())
+            .map(|(&start, &count)| Stride { start, step: 1, count })
+            .collect();
+        let ((starts, length), size) = (runs(&self.shape, &region), block.element().size());
+        let pieces =
+            block.bytes().chunks((length * size).max(1)).zip(starts).flat_map(|(run, start)| {
+                run.chunks(4 * PIECE).zip((self.start + (start * size) as u64..).step_by(4 * PIECE))
+            });
+        Ok(threads.for_work(block.len()).try_each(
+            pieces,
+            || (),
+            |(), (piece, offset)| write_all_at(&self.file, piece, offset),
+        )?)
+    }
+}
+
+/// Refuses a result that the disk has no room for, before the work of filling it.
+fn require_space(file: &File, bytes: f64) -> Result<()> {
+    #[cfg(target_os = "linux")]
+    if let Some(free) = rustix::fs::fstatvfs(file)
+        .ok()
+        .filter(|disk| disk.f_blocks > 0)
+        .map(|disk| disk.f_bavail as f64 * disk.f_frsize as f64)
+        && bytes > free
+    {
+        let (needed, free) =
+            (crate::diagnostic::byte_size(bytes), crate::diagnostic::byte_size(free));
+        return Err(Error::new(
+            Code::Io,
+            format!("the result takes {needed}, and the disk has {free} free"),
+        )
+        .help("a sparse result stays small as `.npz` or `.mtx`"));
+    }
+    let _ = (file, bytes);
+    Ok(())
 }
 
 /// The header for row-major data.

@@ -8,10 +8,10 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::npy::{self, Fields, Header};
 use super::origin::Seekable;
-use super::{Content, Origin, Request, malformed};
+use super::{Content, Origin, Request, malformed, scipy};
 use crate::array::Array;
 use crate::diagnostic::{Error, Result, excerpt};
-use crate::value::Outputs;
+use crate::value::{Outputs, Value};
 
 impl From<ZipError> for Error {
     fn from(error: ZipError) -> Self {
@@ -68,24 +68,58 @@ pub fn read(origin: Origin, request: &Request) -> Result<Content> {
         .filter_map(|name| Some(name.ok()?.strip_suffix(".npy")?.to_owned()))
         .collect();
     let mut archive = Archive { zip, members };
-    let name = archive.members[request.choose(&archive.members)?].clone();
-    Ok(if request.header_only {
-        Content::Type(archive.header(&name)?.ty())
-    } else {
-        archive.array(&name)?.into()
-    })
+    // A sparse matrix is several members: at the top as SciPy saves it, or in a folder among other results.
+    let has = |name: String| archive.members.contains(&name);
+    let is_matrix = |folder: &str| {
+        ["format", "shape", "data"].iter().all(|part| has(format!("{folder}{part}")))
+    };
+    if request.pick.is_none() && is_matrix("") {
+        return scipy::read(&mut archive, "", request);
+    }
+    let result = |member: &String| {
+        member
+            .split_once('/')
+            .filter(|(folder, _)| is_matrix(&format!("{folder}/")))
+            .map_or(member.clone(), |(folder, _)| folder.into())
+    };
+    let mut results: Vec<String> = archive.members.iter().map(result).collect();
+    results.dedup();
+    let name = &results[request.choose(&results)?];
+    match (archive.members.contains(name), request.header_only) {
+        (false, _) => scipy::read(&mut archive, &format!("{name}/"), request),
+        (true, true) => Ok(Content::Type(archive.header(name)?.ty())),
+        (true, false) => Ok(archive.array(name)?.into()),
+    }
 }
 
 pub fn write(out: &mut dyn Write, results: &Outputs) -> Result<()> {
     let mut zip = ZipWriter::new_stream(out);
-    for (name, value) in results.iter() {
-        let array = value.to_array()?;
-        let is_large = array.len() * array.element().size() >= 1 << 31;
+    let mut add = |name: String, descr: &str, shape: &[usize], bytes: &[u8]| {
         let options = SimpleFileOptions::default()
             .compression_method(CompressionMethod::Stored)
-            .large_file(is_large);
-        zip.start_file(format!("{}.npy", name.unwrap_or("arr_0")), options)?;
-        npy::write(&mut zip, &array)?;
+            .large_file(bytes.len() >= 1 << 31);
+        zip.start_file(format!("{name}.npy"), options)?;
+        zip.write_all(&npy::header(descr, shape))?;
+        Ok::<_, Error>(zip.write_all(bytes)?)
+    };
+    for (position, (name, value)) in results.iter().enumerate() {
+        let name = name.map_or(format!("arr_{position}"), str::to_owned);
+        let members = match value.load()? {
+            Value::Sparse(matrix) => {
+                let folder =
+                    if results.iter().len() > 1 { format!("{name}/") } else { String::new() };
+                let (format, members) = scipy::members(&matrix)?;
+                add(format!("{folder}format"), "|S3", &[], format.as_bytes())?;
+                members
+                    .into_iter()
+                    .map(|(part, array)| (format!("{folder}{part}"), array))
+                    .collect()
+            }
+            dense => vec![(name, dense.to_array()?.to_row_major()?)],
+        };
+        members.into_iter().try_for_each(|(name, array)| {
+            add(name, &npy::descr(array.element()), array.shape(), array.bytes())
+        })?;
     }
     zip.finish()?;
     Ok(())

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read, Seek};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
 
@@ -13,12 +13,13 @@ use crate::diagnostic::{Code, Error, Result};
 use crate::kernels::{ElementType, Threads};
 
 /// The bytes that one task reads.
-const PIECE: usize = 4 << 20;
+pub const PIECE: usize = 1 << 20;
 
 pub enum Origin {
     /// A regular file, and its length.
     File(File, u64),
     Stream(Box<dyn Read + Send>),
+    Folder(PathBuf),
 }
 
 pub trait Seekable: Read + Seek + Send {}
@@ -27,12 +28,12 @@ impl<T: Read + Seek + Send> Seekable for T {}
 
 impl Origin {
     pub fn open(path: &Path) -> Result<Self> {
+        if path.is_dir() {
+            return Ok(Self::Folder(path.into()));
+        }
         let file = File::open(path)?;
         let metadata = file.metadata()?;
         Ok(match metadata.is_file() {
-            _ if metadata.is_dir() => {
-                return Err(Error::new(Code::Io, "it is a folder, not a file"));
-            }
             _ if is_compressed(path) => Self::Stream(Box::new(MultiGzDecoder::new(file))),
             true => Self::File(file, metadata.len()),
             false => Self::Stream(Box::new(file)),
@@ -50,14 +51,22 @@ impl Origin {
                 read_at(&file, 0, bytes.storage_mut(), threads)?;
                 Ok(bytes)
             }
-            Self::Stream(stream) => Ok(Array::vector(read_all(stream)?)),
+            other => Ok(Array::vector(read_all(other.stream()?)?)),
+        }
+    }
+
+    pub fn stream(self) -> Result<Box<dyn Read + Send>> {
+        match self {
+            Self::File(file, _) => Ok(Box::new(file)),
+            Self::Stream(stream) => Ok(stream),
+            Self::Folder(_) => Err(Error::new(Code::Io, "it is a folder, not a file")),
         }
     }
 
     pub fn seekable(self) -> Result<Box<dyn Seekable>> {
         Ok(match self {
             Self::File(file, _) => Box::new(BufReader::new(file)),
-            Self::Stream(stream) => Box::new(Cursor::new(read_all(stream)?)),
+            other => Box::new(Cursor::new(read_all(other.stream()?)?)),
         })
     }
 }
@@ -77,17 +86,31 @@ pub fn read_at(file: &File, offset: u64, out: &mut [u8], threads: Threads) -> io
 }
 
 #[cfg(unix)]
-fn read_exact_at(file: &File, out: &mut [u8], offset: u64) -> io::Result<()> {
+pub fn read_exact_at(file: &File, out: &mut [u8], offset: u64) -> io::Result<()> {
     std::os::unix::fs::FileExt::read_exact_at(file, out, offset)
 }
 
 #[cfg(windows)]
-fn read_exact_at(file: &File, mut out: &mut [u8], mut offset: u64) -> io::Result<()> {
+pub fn read_exact_at(file: &File, mut out: &mut [u8], mut offset: u64) -> io::Result<()> {
     while !out.is_empty() {
         match std::os::windows::fs::FileExt::seek_read(file, out, offset)? {
             0 => return Err(io::ErrorKind::UnexpectedEof.into()),
             read => (out, offset) = (&mut out[read..], offset + read as u64),
         }
+    }
+    Ok(())
+}
+
+#[cfg(unix)]
+pub fn write_all_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    std::os::unix::fs::FileExt::write_all_at(file, bytes, offset)
+}
+
+#[cfg(windows)]
+pub fn write_all_at(file: &File, mut bytes: &[u8], mut offset: u64) -> io::Result<()> {
+    while !bytes.is_empty() {
+        let written = std::os::windows::fs::FileExt::seek_write(file, bytes, offset)?;
+        (bytes, offset) = (&bytes[written..], offset + written as u64);
     }
     Ok(())
 }
@@ -107,9 +130,10 @@ pub fn read_text(path: impl AsRef<Path>) -> Result<String> {
 /// The line and column of a byte, counted from 1.
 pub fn locate(text: &[u8], position: usize) -> (usize, usize) {
     let before = &text[..position.min(text.len())];
-    let start = memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1);
+    let start = memchr::memrchr2(b'\n', b'\r', before).map_or(0, |newline| newline + 1);
+    let [feeds, returns] = [b'\n', b'\r'].map(|end| memchr::memchr_iter(end, before).count());
     (
-        memchr::memchr_iter(b'\n', before).count() + 1,
+        if feeds > 0 { feeds } else { returns } + 1,
         String::from_utf8_lossy(&before[start..]).chars().count() + 1,
     )
 }

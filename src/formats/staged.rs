@@ -16,15 +16,73 @@ use crate::diagnostic::{Code, Error, Result};
 #[must_use = "nothing is at the destination until `commit` is called"]
 pub struct Staged {
     /// None for a device or a pipe, which is written directly.
-    temporary: Option<TempPath>,
+    temporary: Option<Temporary>,
     destination: PathBuf,
 }
 
+#[derive(Debug)]
+enum Temporary {
+    File(TempPath),
+    #[cfg(feature = "zarr")]
+    Folder(tempfile::TempDir),
+}
+
+/// A link stays a link, and what it points to is replaced.
+fn resolved(path: &Path) -> PathBuf {
+    let dangling =
+        || fs::read_link(path).map_or_else(|_| path.into(), |target| beside(path).join(target));
+    fs::canonicalize(path).unwrap_or_else(|_| dangling())
+}
+
+fn beside(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Names a temporary file or folder beside `destination`. Its folder is looked at first, so that an
+/// error does not mention the temporary name.
+fn builder(destination: &Path) -> Result<Builder<'static, 'static>> {
+    fs::metadata(beside(destination))?;
+    let mut builder = Builder::new();
+    builder.prefix(".dimstack-").suffix(".tmp");
+    Ok(builder)
+}
+
+/// Exchanges two folders, in one step where the system can.
+#[cfg(feature = "zarr")]
+fn exchange(new: &Path, old: &Path) -> std::io::Result<()> {
+    #[cfg(target_os = "linux")]
+    if rustix::fs::renameat_with(
+        rustix::fs::CWD,
+        new,
+        rustix::fs::CWD,
+        old,
+        rustix::fs::RenameFlags::EXCHANGE,
+    )
+    .is_ok()
+    {
+        return Ok(());
+    }
+    let aside = new.with_extension("old");
+    fs::rename(old, &aside)?;
+    fs::rename(new, old).or_else(|error| fs::rename(&aside, old).and(Err(error)))?;
+    fs::rename(aside, new)
+}
+
 impl Staged {
+    /// An empty folder that will become `path`.
+    #[cfg(feature = "zarr")]
+    pub(crate) fn create_folder(path: &Path) -> Result<(Self, PathBuf)> {
+        let destination = resolved(path);
+        let folder = builder(&destination)?.tempdir_in(beside(&destination))?;
+        fs::metadata(&destination)
+            .map_or(Ok(()), |old| fs::set_permissions(folder.path(), old.permissions()))?;
+        let path = folder.path().into();
+        Ok((Self { temporary: Some(Temporary::Folder(folder)), destination }, path))
+    }
+
     /// An empty file that will become `path`.
     pub(crate) fn create(path: &Path) -> Result<(Self, File)> {
-        // A link stays a link, and the file that it points to is replaced.
-        let destination = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+        let destination = resolved(path);
         let existing = fs::metadata(&destination).ok();
         match &existing {
             Some(metadata) if metadata.is_dir() => {
@@ -40,21 +98,15 @@ impl Staged {
             Some(_) => drop(File::options().write(true).open(&destination)?),
             None => {}
         }
-        let mut builder = Builder::new();
+        let mut builder = builder(&destination)?;
         #[cfg(unix)]
         builder.permissions(existing.as_ref().map_or(
             std::os::unix::fs::PermissionsExt::from_mode(0o666),
             fs::Metadata::permissions,
         ));
-        let folder = destination
-            .parent()
-            .filter(|folder| !folder.as_os_str().is_empty())
-            .unwrap_or(Path::new("."));
-        fs::metadata(folder)?;
-        let (file, temporary) =
-            builder.prefix(".dimstack-").suffix(".tmp").tempfile_in(folder)?.into_parts();
+        let (file, temporary) = builder.tempfile_in(beside(&destination))?.into_parts();
         existing.iter().try_for_each(|metadata| file.set_permissions(metadata.permissions()))?;
-        Ok((Self { temporary: Some(temporary), destination }, file))
+        Ok((Self { temporary: Some(Temporary::File(temporary)), destination }, file))
     }
 
     /// Has `write` fill the file that will become `path`, compressed if that ends in `.gz`.
@@ -77,8 +129,19 @@ impl Staged {
 
     /// Renames the file into place.
     pub fn commit(self) -> Result<()> {
-        let renamed =
-            self.temporary.map_or(Ok(()), |temporary| temporary.persist(&self.destination));
-        renamed.map_err(|failure| Error::from(failure.error).within(self.destination.display()))
+        let renamed = match self.temporary {
+            None => Ok(()),
+            Some(Temporary::File(file)) => {
+                file.persist(&self.destination).map_err(|failure| failure.error)
+            }
+            // The old folder takes the temporary name, and goes with it.
+            #[cfg(feature = "zarr")]
+            Some(Temporary::Folder(folder)) if self.destination.exists() => {
+                exchange(folder.path(), &self.destination)
+            }
+            #[cfg(feature = "zarr")]
+            Some(Temporary::Folder(folder)) => fs::rename(folder.path(), &self.destination),
+        };
+        renamed.map_err(|error| Error::from(error).within(self.destination.display()))
     }
 }

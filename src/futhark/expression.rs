@@ -183,6 +183,7 @@ pub fn expression(checked: &Checked, value: &Value) -> Result<String> {
         Op::Literal(number) => literal(&checked.literals[number], &scalar),
         Op::Require(_) => format!("assert {a} true"),
         Op::Coerce => coerced(a),
+        Op::Sparse | Op::Dense => a,
         Op::Permute(ref order) => permute(&a, order, "a'"),
         Op::Reverse => format!("reverse {a}"),
         Op::Range { start, step: Size::Known(1) } => {
@@ -209,6 +210,11 @@ pub fn expression(checked: &Checked, value: &Value) -> Result<String> {
         Op::Concat => coerced(format!("{a} ++ {b}")),
         Op::Positions => coerced(format!("filter (\\i' -> {pinned}[i']) (indices {pinned})")),
         Op::Elementwise(operation) => {
+            if let (Operation::Binary(Binary::Ne), F32 | F64, true) = (operation, element, a == b) {
+                return Ok(each(&[(a, rank)], &|args| format!("{element}.isnan {}", args[0])));
+            }
+            let is_number = |&arg: &ValueId| matches!(checked.values[arg].op, Op::Constant(value) if !value.number().complex().is_nan());
+            let has_constant = value.args.iter().any(is_number);
             // A checked cast mentions its argument more than once.
             let refer = if rank == 0 && matches!(operation, Operation::Cast(_)) {
                 named
@@ -221,7 +227,7 @@ pub fn expression(checked: &Checked, value: &Value) -> Result<String> {
                 .map(|&arg| (refer(arg), checked.values[arg].shape.len()))
                 .collect();
             each(&args, &|args| {
-                elementwise(operation, argument(value.args.len() - 1).element, args)
+                elementwise(operation, argument(value.args.len() - 1).element, has_constant, args)
             })
         }
         Op::Reduce(reduction) => lanes(&reducer(checked, reduction, argument(0)), &a, rank, false),
@@ -284,7 +290,12 @@ fn reducer(checked: &Checked, reduction: Reduction, values: &Value) -> String {
     }
 }
 
-fn elementwise(operation: Operation, element: ElementType, args: &[&str]) -> String {
+fn elementwise(
+    operation: Operation,
+    element: ElementType,
+    has_constant: bool,
+    args: &[&str],
+) -> String {
     let (a, b, name) = (args[0], args[args.len() - 1], operation.to_string());
     let call = |function: String| format!("{function} {}", args.join(" "));
     let infix = |operator: &str| format!("{a} {operator} {b}");
@@ -292,6 +303,11 @@ fn elementwise(operation: Operation, element: ElementType, args: &[&str]) -> Str
         (Operation::Select, _) => format!("if {a} then {} else {b}", args[1]),
         (Operation::Cast(to), _) => cast(element, to, a),
         (Operation::Wrap(to), _) => format!("{to}.{element} {a}"),
+        (Operation::Binary(Binary::Eq | Binary::Ne | Binary::Le), F32 | F64 | C64 | C128)
+            if !has_constant =>
+        {
+            call(format!("{element}_{name}"))
+        }
         (Operation::Binary(Binary::Eq), _) => infix("=="),
         (Operation::Binary(Binary::Ne), _) => infix("!="),
         (Operation::Binary(Binary::Lt), _) => infix("<"),

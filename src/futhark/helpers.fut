@@ -21,9 +21,14 @@ def checked_mod (a: i64) (b: i64): i64 =
 def checked_index (i: i64) (n: i64): i64 =
   assert (-n <= i && i < n) (if i < 0 then i + n else i)
 
-def checked_label (i: i64) (n: i64): i64 = assert (0 <= i && i < n) i
+-- The compiler can drop an assertion whose result is its argument unchanged.
+def checked_label (i: i64) (n: i64): i64 =
+  let is_valid = 0 <= i && i < n
+  in assert is_valid (if is_valid then i else 0)
 
-def checked_fraction (q: f64): f64 = assert (0 <= q && q <= 1) q
+def checked_fraction (q: f64): f64 =
+  let is_valid = 0 <= q && q <= 1
+  in assert is_valid (if is_valid then q else 0)
 
 -- Adds 128-bit integers, each a high and a low half.
 def wide_add (a_high: i64, a_low: u64) (b_high: i64, b_low: u64): (i64, u64) =
@@ -51,6 +56,13 @@ def exact_cumsum [n] (xs: [n]i64): [n]i64 =
 
 def f32_cumsum [n] (xs: [n]f32): [n]f32 =
   map f32.f64 (scan (+) 0 (map f64.f32 xs))
+
+-- The compiler takes a value to equal itself, which NaN does not.
+def $T_eq (a: $T) (b: $T): bool = a == b && !($T.isnan a)
+
+def $T_ne (a: $T) (b: $T): bool = !($T_eq a b)
+
+def $T_le (a: $T) (b: $T): bool = a <= b && !($T.isnan a)
 
 def $T_minimum (a: $T) (b: $T): $T = if b < a || $T.isnan b then b else a
 
@@ -107,6 +119,10 @@ def boolean_product [n][k][m] (a: [n][k]bool) (b: [k][m]bool): [n][m]bool =
   map (\row -> map (\column -> or (map2 (&&) row column)) (transpose b)) a
 
 type $C = ($T, $T)
+
+def $C_eq ((a, b): $C) ((c, d): $C): bool = $T_eq a c && $T_eq b d
+
+def $C_ne (a: $C) (b: $C): bool = !($C_eq a b)
 
 def $C_add ((a, b): $C) ((c, d): $C): $C = (a + c, b + d)
 

@@ -1,7 +1,5 @@
 //! Boolean matrices whose rows are packed into 64-bit words, lowest bit first.
 
-use fearless_simd::Simd;
-
 use super::{Isa, Threads};
 
 /// Rows per task.
@@ -50,17 +48,20 @@ pub fn close(isa: Isa, threads: Threads, matrix: &mut [u64], width: usize, row_o
         }
         let in_use = u64::MAX >> (64 - rows.len());
         threads.each(matrix.chunks_mut(BAND * width), |band| {
-            with_isa!(isa, simd => simd.vectorize(#[inline(always)] || {
-                for row in band.chunks_mut(width) {
-                    let mut left = row[word] & in_use;
-                    while left != 0 {
-                        let pivot = &pivots[left.trailing_zeros() as usize * width..][..width];
-                        include(row, pivot);
-                        // A closed pivot already holds the rows of the pivots that it reaches.
-                        left &= (left - 1) & !pivot[word];
+            isa.vectorize(
+                #[inline(always)]
+                || {
+                    for row in band.chunks_mut(width) {
+                        let mut left = row[word] & in_use;
+                        while left != 0 {
+                            let pivot = &pivots[left.trailing_zeros() as usize * width..][..width];
+                            include(row, pivot);
+                            // A closed pivot already holds the rows of the pivots that it reaches.
+                            left &= (left - 1) & !pivot[word];
+                        }
                     }
-                }
-            }));
+                },
+            );
         });
     }
 }
@@ -80,18 +81,25 @@ pub fn multiply(
     let threads = threads.for_work(left.len().saturating_mul(out_width));
     let bands = out.chunks_mut(BAND * out_width).zip(left.chunks(BAND * left_width));
     threads.each(bands, |(out, left)| {
-        with_isa!(isa, simd => simd.vectorize(#[inline(always)] || {
-            // Word by word, so that 64 rows of `right` stay in the cache for the whole band.
-            for (word, others) in right.chunks(64 * right_width).take(left_width).enumerate() {
-                let in_use = u64::MAX >> (64 - others.len() / right_width);
-                for (row, names) in out.chunks_mut(out_width).zip(left.chunks(left_width)) {
-                    let mut names = names[word] & in_use;
-                    while names != 0 {
-                        include(row, &others[names.trailing_zeros() as usize * right_width..][..right_width]);
-                        names &= names - 1;
+        isa.vectorize(
+            #[inline(always)]
+            || {
+                // Word by word, so that 64 rows of `right` stay in the cache for the whole band.
+                for (word, others) in right.chunks(64 * right_width).take(left_width).enumerate() {
+                    let in_use = u64::MAX >> (64 - others.len() / right_width);
+                    for (row, names) in out.chunks_mut(out_width).zip(left.chunks(left_width)) {
+                        let mut names = names[word] & in_use;
+                        while names != 0 {
+                            include(
+                                row,
+                                &others[names.trailing_zeros() as usize * right_width..]
+                                    [..right_width],
+                            );
+                            names &= names - 1;
+                        }
                     }
                 }
-            }
-        }));
+            },
+        );
     });
 }

@@ -6,7 +6,7 @@ use fearless_simd::Simd;
 use num_complex::Complex64;
 
 use super::ElementType::{self, *};
-use super::fold::{Fold, Scatter};
+use super::fold::{Fold, Scatter, Segments};
 use super::math::{double, single};
 use super::{Isa, Kernel, Number, Scalar};
 
@@ -139,8 +139,14 @@ impl Reducer {
         }, I64 i64, U32 u32))
     }
 
+    /// The kernel that reduces runs of its first argument. The second holds `i64` positions: where the
+    /// run for each column starts, and then where the last ends. They must not fall, and be valid.
+    pub fn segments(self, isa: Isa, element: ElementType) -> Kernel {
+        with_isa!(isa, simd => self.of_one_type::<_, Segments>(simd, element))
+    }
+
     #[allow(clippy::redundant_closure_call)]
-    pub(super) fn of_one_type<S: Simd, D: Driver>(self, simd: S, element: ElementType) -> Kernel {
+    fn of_one_type<S: Simd, D: Driver>(self, simd: S, element: ElementType) -> Kernel {
         use std::convert::identity as same;
         use std::ops::{Add, Mul};
         match (self, element) {

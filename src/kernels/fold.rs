@@ -263,3 +263,52 @@ impl<L: Copy + Into<i64>> Driver for Scatter<L> {
         )
     }
 }
+
+/// Reduces runs of uneven length.
+pub(super) struct Segments;
+
+impl Driver for Segments {
+    fn kernel<S: Simd, A: Copy, T: Copy, const PAIRS: bool>(
+        simd: S,
+        combine: impl Combine<A, T>,
+    ) -> Kernel {
+        Kernel::new(
+            simd,
+            #[inline(always)]
+            move |block| {
+                // SAFETY: the contract of `Kernel::run`, and what `Reducer::segments` asks of the positions.
+                let (out, ends) = unsafe {
+                    (
+                        write::<T>(&block.out, 0, block.columns),
+                        read::<i64>(&block.args[1], 0, block.columns + 1),
+                    )
+                };
+                for (total, run) in out.iter_mut().zip(ends.windows(2)) {
+                    // SAFETY: as above.
+                    let values = unsafe {
+                        std::slice::from_raw_parts(
+                            block.args[0].at::<A>(0, run[0] as usize),
+                            (run[1] - run[0]) as usize,
+                        )
+                    };
+                    let (eights, rest) = values.as_chunks::<8>();
+                    *total = rest.iter().fold(combine.identity(), |total, &value| {
+                        combine.step(total, value, value, 0)
+                    });
+                    if !eights.is_empty() {
+                        let mut lanes = [combine.identity(); 8];
+                        for eight in eights {
+                            lanes.iter_mut().zip(eight).for_each(|(lane, &value)| {
+                                *lane = combine.step(*lane, value, value, 0)
+                            });
+                        }
+                        *total = through_memory(&lanes)
+                            .iter()
+                            .fold(*total, |total, &lane| combine.merge(total, lane));
+                    }
+                }
+                false
+            },
+        )
+    }
+}

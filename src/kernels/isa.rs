@@ -2,25 +2,6 @@
 
 use fearless_simd::{Level, Simd};
 
-/// An instruction set that this processor can run.
-#[derive(Clone, Copy, Debug)]
-pub struct Isa(pub(super) Level);
-
-impl Isa {
-    pub fn best() -> Self {
-        Self(Level::new())
-    }
-
-    /// Each instruction set that has kernels of its own and runs here.
-    #[cfg(test)]
-    pub fn available() -> Vec<Self> {
-        let mut levels = vec![Level::new(), Level::baseline()];
-        #[cfg(target_arch = "x86_64")]
-        levels.extend(Level::new().as_avx2().map(Level::Avx2));
-        levels.into_iter().map(Self).collect()
-    }
-}
-
 /// Evaluates `$body` with `$simd` as the token of `$isa`. SSE4.2 shares the baseline's kernels,
 /// which saves a quarter of the build.
 #[cfg(target_arch = "x86_64")]
@@ -45,6 +26,31 @@ macro_rules! with_isa {
     };
 }
 
+/// An instruction set that this processor can run.
+#[derive(Clone, Copy, Debug)]
+pub struct Isa(pub(super) Level);
+
+impl Isa {
+    pub fn best() -> Self {
+        Self(Level::new())
+    }
+
+    /// Runs `work`, which must be `#[inline(always)]`, compiled for this instruction set.
+    #[inline(always)]
+    pub fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
+        with_isa!(self, simd => simd.vectorize(work))
+    }
+
+    /// Each instruction set that has kernels of its own and runs here.
+    #[cfg(test)]
+    pub fn available() -> Vec<Self> {
+        let mut levels = vec![Level::new(), Level::baseline()];
+        #[cfg(target_arch = "x86_64")]
+        levels.extend(Level::new().as_avx2().map(Level::Avx2));
+        levels.into_iter().map(Self).collect()
+    }
+}
+
 /// Whether `mul_add` is one instruction. Elsewhere it is a slow library call.
 #[inline(always)]
 pub(super) fn has_fma<S: Simd>(simd: S) -> bool {
@@ -58,4 +64,16 @@ pub(super) fn has_fma<S: Simd>(simd: S) -> bool {
 #[inline(always)]
 pub(super) fn is_wide<S: Simd>(_: S) -> bool {
     size_of::<S::u8s>() == 64
+}
+
+/// Asks for the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction, and it never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
 }

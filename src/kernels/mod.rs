@@ -35,7 +35,7 @@ pub use combine::Reducer;
 pub use copy::copy;
 pub use element::{Element, ElementType};
 pub use gather::{gather, iota};
-pub use isa::Isa;
+pub use isa::{Isa, prefetch};
 pub use nest::{Loop, Nest};
 pub use operation::Operation;
 pub use scalar::{Number, Scalar};

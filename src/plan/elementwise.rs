@@ -3,10 +3,11 @@
 use smallvec::SmallVec;
 
 use super::graph::{Bounds, Graph, NodeId, Op};
+use crate::array::Dims;
 use crate::kernels::ElementType::{self, *};
 use crate::kernels::{Binary, Number, Operation, Scalar, Unary, can_cast};
 
-pub(super) type Args = SmallVec<[NodeId; 3]>;
+pub type Args = SmallVec<[NodeId; 3]>;
 
 pub(super) fn within(bounds: Option<Bounds>, limits: Option<Bounds>) -> bool {
     bounds.zip(limits).is_some_and(|(bounds, limits)| limits.0 <= bounds.0 && bounds.1 <= limits.1)
@@ -37,6 +38,17 @@ impl Graph {
             args.iter().map(|&arg| self.constant_of(arg)).collect();
         if let Some(value) = constants.and_then(|values| operation.evaluate(self.isa, &values)) {
             return self.filled(value, &shape);
+        }
+        // Where every argument repeats, so does the result, and it is computed only once.
+        if args.iter().all(|&arg| self.base(arg) != arg) {
+            let varying: Dims<usize> = (0..shape.len())
+                .filter(|&axis| shape[axis] == 1 || args.iter().any(|&arg| self.varies(arg, axis)))
+                .collect();
+            if varying.len() < shape.len() && !shape.contains(&0) {
+                let args: Args = args.iter().map(|&arg| self.only(arg, &varying)).collect();
+                let result = self.elementwise(operation, &args);
+                return self.arrange(result, &shape, varying);
+            }
         }
         let bounds = self.result_bounds(operation, args);
         if self.optimises
@@ -70,11 +82,7 @@ impl Graph {
     }
 
     /// The operation that gives `id`, with any view moved on to its arguments.
-    pub(super) fn operands(
-        &mut self,
-        id: NodeId,
-        wanted: impl Fn(Operation) -> bool,
-    ) -> Option<Args> {
+    pub fn operands(&mut self, id: NodeId, wanted: impl Fn(Operation) -> bool) -> Option<Args> {
         let base = self.base(id);
         let args = matches!(self[base].op, Op::Elementwise(operation) if wanted(operation))
             .then(|| self[base].args.clone())?;
@@ -86,7 +94,7 @@ impl Graph {
     }
 
     /// The node that `id` is a cast of, if the cast changes no value.
-    pub(super) fn before_cast(&mut self, id: NodeId) -> Option<NodeId> {
+    pub fn before_cast(&mut self, id: NodeId) -> Option<NodeId> {
         let base = &self[self.base(id)];
         let (from, to) = (&self[*base.args.first()?], base.element);
         let widens =

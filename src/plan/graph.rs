@@ -1,14 +1,17 @@
 //! The graph of whole-array operations. Equal operations on equal arguments are one node.
 
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::affine::{Affine, Index};
-use crate::array::{Array, Dims};
+use crate::array::{Array, Dims, Source};
 use crate::diagnostic::Site;
 use crate::kernels::{Binary, ElementType, Isa, Operation, Reducer, Scalar, Unary};
+use crate::sparse::{Coo, TripletStream};
+use crate::words::Reduction;
 
 /// A position in the graph. Each node comes after its arguments.
 pub type NodeId = usize;
@@ -17,6 +20,12 @@ pub type NodeId = usize;
 pub enum Op {
     /// A row-major array that already exists.
     Source,
+    /// An array that the engine must first fetch or write out. No plan has one of these three.
+    External,
+    /// The argument, to be stored as a sparse matrix.
+    Sparsify,
+    /// A reduction of sparse rows that have not arrived yet.
+    Total(Reduction, usize),
     Constant(Scalar),
     Iota,
     /// The argument's element at an index that depends on this node's. Never of another view.
@@ -54,6 +63,10 @@ pub enum Routine {
     Solve,
     Closure,
     BooleanProduct,
+    /// Reduces the runs of a vector that start at the offsets in the second argument.
+    Segments(Reducer),
+    /// Compressed rows, as offsets, columns and values, times a dense matrix.
+    SparseProduct,
 }
 
 /// The least and the greatest value that a whole number can have.
@@ -72,6 +85,12 @@ pub struct Node {
     pub depth: usize,
     /// The source that its first arguments lead to.
     pub origin: NodeId,
+    /// Whether it is a view or an elementwise function of a sparse matrix, and so may be one too.
+    pub is_sparse: bool,
+    /// Whether it was built on something that no plan can have.
+    pub is_external: bool,
+    /// Whether it depends on what a loop carries.
+    pub is_carried: bool,
 }
 
 impl Node {
@@ -79,6 +98,19 @@ impl Node {
     pub fn volume(&self) -> f64 {
         self.shape.iter().map(|&length| length as f64).product()
     }
+
+    pub fn bytes(&self) -> f64 {
+        self.volume() * self.element.size() as f64
+    }
+}
+
+/// What an [`Op::External`] stands for.
+#[derive(Clone)]
+pub enum External {
+    Dense(Arc<dyn Source>),
+    /// It may hold zeros.
+    Sparse(Coo),
+    Stream(TripletStream),
 }
 
 pub struct Graph {
@@ -87,12 +119,13 @@ pub struct Graph {
     shared: FxHashMap<u64, NodeId>,
     /// The arrays of the sources, where they are known and will not change.
     pub arrays: FxHashMap<NodeId, Array>,
+    pub externals: FxHashMap<NodeId, External>,
     /// The word that new nodes are blamed on.
     pub site: Site,
     pub isa: Isa,
     /// Off only in tests, which compare the results of both settings.
     pub optimises: bool,
-    /// How often a choice has been made by looking at values, so that a plan holds only for them.
+    /// How often a choice has been made by looking at carried values, so that a plan holds for one round.
     pub looks: usize,
 }
 
@@ -123,6 +156,7 @@ impl Graph {
             nodes: Vec::with_capacity(16),
             shared: FxHashMap::default(),
             arrays: FxHashMap::default(),
+            externals: FxHashMap::default(),
             site,
             isa,
             optimises,
@@ -137,13 +171,13 @@ impl Graph {
     /// Forgets every node from `length` on.
     pub fn truncate(&mut self, length: usize) {
         self.nodes.truncate(length);
-        self.shared.retain(|_, id| *id < length);
-        self.arrays.retain(|id, _| *id < length);
+        self.forget(|id| id >= length);
     }
 
     /// Lets go of the arrays of unwanted sources, and keeps what is built on them from being shared.
     pub fn forget(&mut self, is_unwanted: impl Fn(NodeId) -> bool) {
         self.arrays.retain(|&id, _| !is_unwanted(id));
+        self.externals.retain(|&id, _| !is_unwanted(id));
         self.shared.retain(|_, &mut id| !is_unwanted(id));
     }
 
@@ -170,7 +204,7 @@ impl Graph {
             return self.filled(Scalar::zero(element), &shape);
         }
         let id = self.nodes.len();
-        if op != Op::Source {
+        if !matches!(op, Op::Source | Op::External) {
             let earlier = self
                 .shared
                 .entry(FxBuildHasher.hash_one((&op, args, element, &shape)))
@@ -208,7 +242,15 @@ impl Graph {
         };
         let depth = arguments().map(|arg| arg.depth).max().unwrap_or(0) + usize::from(ends_stage);
         let origin = arguments().next().map_or(id, |arg| arg.origin);
+        let is_sparse = op == Op::Sparsify
+            || (arguments().any(|arg| arg.is_sparse) && self.stays_sparse(&op, args, &shape));
+        let is_external =
+            matches!(op, Op::External | Op::Sparsify) || arguments().any(|arg| arg.is_external);
+        let is_carried = arguments().any(|arg| arg.is_carried);
         self.nodes.push(Node {
+            is_sparse,
+            is_external,
+            is_carried,
             op,
             args: args.into(),
             element,
@@ -220,6 +262,25 @@ impl Graph {
             origin,
         });
         id
+    }
+
+    /// Whether an operation on a sparse argument gives a sparse result. One row or column of a sparse
+    /// matrix is dense, and so is anything but its product with a dense matrix.
+    fn stays_sparse(&self, op: &Op, args: &[NodeId], shape: &[usize]) -> bool {
+        let is_matrix = |&arg: &NodeId| {
+            !self[arg].is_sparse
+                && (0..shape.len()).filter(|&axis| self.varies(arg, axis)).count() > 1
+        };
+        match op {
+            Op::View(index) => {
+                index.iter().filter(|position| position.terms.is_empty()).count()
+                    <= shape.iter().filter(|&&length| length == 1).count()
+            }
+            Op::Elementwise(operation) => {
+                *operation == Operation::Binary(Binary::Mul) || !args.iter().any(is_matrix)
+            }
+            _ => false,
+        }
     }
 
     /// Records that every value of `id` lies within `bounds`.
@@ -236,6 +297,66 @@ impl Graph {
     /// A source whose array is given only when a plan runs.
     pub fn placeholder(&mut self, element: ElementType, shape: &[usize]) -> NodeId {
         self.add(Op::Source, &[], element, shape.into())
+    }
+
+    /// A placeholder for what a loop carries.
+    pub fn carried(&mut self, element: ElementType, shape: &[usize]) -> NodeId {
+        let id = self.placeholder(element, shape);
+        self.nodes[id].is_carried = true;
+        id
+    }
+
+    pub fn external(
+        &mut self,
+        external: External,
+        element: ElementType,
+        shape: &[usize],
+    ) -> NodeId {
+        let id = self.add(Op::External, &[], element, shape.into());
+        if !shape.contains(&0) {
+            self.nodes[id].is_sparse = !matches!(external, External::Dense(_));
+            self.externals.insert(id, external);
+        }
+        id
+    }
+
+    /// A node with the values of `id`, whose storage is `op`'s: [`Op::Sparsify`], or [`Op::Copy`] for dense.
+    pub fn stored_as(&mut self, op: Op, id: NodeId) -> NodeId {
+        let (base, shape) = (self.base(id), self[id].shape.clone());
+        match op {
+            _ if self[id].is_sparse == (op == Op::Sparsify)
+                || (shape.len() != 2 && op == Op::Sparsify) =>
+            {
+                id
+            }
+            Op::Copy if self[base].op == Op::Sparsify => {
+                self.view(self[base].args[0], &shape, &self.index(id))
+            }
+            _ => self.add(op, &[id], self[id].element, shape),
+        }
+    }
+
+    /// `id` again, on other arguments and with another shape. Nothing is rewritten.
+    pub fn rebuild(&mut self, id: NodeId, args: &[NodeId], shape: &[usize]) -> NodeId {
+        let (op, element) = (self[id].op.clone(), self[id].element);
+        match op {
+            Op::Routine(routine) => self.routine(routine, args, element, shape),
+            Op::Gather => self.pick(args[0], args[1]),
+            _ => self.add(op, args, element, shape.into()),
+        }
+    }
+
+    /// Puts off a reduction of `id` until its rows arrive.
+    pub fn total(&mut self, reduction: Reduction, id: NodeId, axis: usize) -> NodeId {
+        let mut shape = self[id].shape.clone();
+        shape.remove(axis);
+        let is_position = matches!(reduction, Reduction::ArgMin | Reduction::ArgMax);
+        self.add(
+            Op::Total(reduction, axis),
+            &[id],
+            if is_position { ElementType::I64 } else { self[id].element },
+            shape,
+        )
     }
 
     pub fn source(&mut self, array: &Array) -> NodeId {
@@ -258,7 +379,9 @@ impl Graph {
     pub fn settle(&mut self, id: NodeId, array: Option<Array>) {
         let node = &mut self.nodes[id];
         (node.op, node.cost, node.origin) = (Op::Source, 0.0, id);
+        (node.is_sparse, node.is_external) = (false, false);
         node.args.clear();
+        self.externals.remove(&id);
         self.arrays.extend(array.map(|array| (id, array)));
     }
 

@@ -15,9 +15,9 @@ mod stage;
 mod tile;
 mod views;
 
-pub use affine::Affine;
+pub use affine::{Affine, Index};
 pub use fuse::schedule;
-pub use graph::{Graph, NodeId, Op, Routine};
+pub use graph::{External, Graph, NodeId, Op, Routine};
 pub use program::{Instruction, Parameter, Program};
 pub use stage::{Role, StepKind};
 pub use tile::Tiled;

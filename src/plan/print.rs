@@ -49,6 +49,8 @@ fn routine_name(routine: Routine) -> &'static str {
         Routine::Ranks(_) => "partial sort",
         Routine::Eigen { .. } => "eigendecomposition",
         Routine::Solve => "linear solution",
+        Routine::Segments(_) => "reduction of each sparse row",
+        Routine::SparseProduct => "product of sparse rows with a dense matrix",
         Routine::Closure => "transitive closure",
         Routine::BooleanProduct => "boolean product",
     }

@@ -2,7 +2,7 @@
 
 use super::affine::{Affine, Index};
 use super::elementwise::{exact_range, product_bounds, within};
-use super::graph::{Bounds, Graph, NodeId, Routine};
+use super::graph::{Bounds, Graph, NodeId, Op, Routine};
 use super::reduce::kept;
 use crate::array::Dims;
 use crate::kernels::ElementType::{F32, F64, I64};
@@ -16,7 +16,10 @@ struct Groups {
 
 impl Graph {
     pub fn varies(&self, id: NodeId, axis: usize) -> bool {
-        self.index(id).iter().any(|position| position.coefficient(axis) != 0)
+        match &self[id].op {
+            Op::View(index) => index.iter().any(|position| position.coefficient(axis) != 0),
+            _ => self[id].shape[axis] > 1,
+        }
     }
 
     /// The groups, if the product is large enough for the matrix kernel to beat a fused loop.
@@ -53,14 +56,7 @@ impl Graph {
         }
         let mut matrices = |id: NodeId, first: &[usize], second: &[usize]| {
             let order: Dims<usize> = batch.iter().chain(first).chain(second).copied().collect();
-            let lengths: Dims<usize> = order.iter().map(|&axis| shape[axis]).collect();
-            let at = |axis| {
-                order
-                    .iter()
-                    .position(|&other| other == axis)
-                    .map_or(Affine::default(), Affine::axis)
-            };
-            let id = self.view(id, &lengths, &(0..shape.len()).map(at).collect::<Index>());
+            let id = self.only(id, &order);
             let id = self.flatten(id, batch.len() + first.len(), second.len());
             self.flatten(id, batch.len(), first.len())
         };
@@ -96,18 +92,10 @@ impl Graph {
         let bounds = product_bounds(terms, (0, count));
         let float =
             [F32, F64].into_iter().find(|&float| within(Some(bounds), exact_range(float)))?;
-        let [a, b] = [factors[0], factors[1]].map(|factor| self.cast_base(factor, float));
+        let [a, b] = [factors[0], factors[1]].map(|factor| self.cast(factor, float));
         let product = self.matrix_product(a, b, axes)?;
         let product = self.cast(product, I64);
         Some(self.bounded(product, Some(bounds)))
-    }
-
-    /// Casts what `id` is a view of, so that the result repeats where `id` does.
-    fn cast_base(&mut self, id: NodeId, to: crate::kernels::ElementType) -> NodeId {
-        let id = self.before_cast(id).unwrap_or(id);
-        let (shape, index) = (self[id].shape.clone(), self.index(id));
-        let base = self.cast(self.base(id), to);
-        self.view(base, &shape, &index)
     }
 
     /// Bounds from a source's values themselves. Next to a matrix product, looking costs little.
@@ -118,7 +106,7 @@ impl Graph {
         else {
             return self[id].bounds;
         };
-        self.looks += 1;
+        self.looks += usize::from(self[id].is_carried);
         Some(for_types!(array.element(), T => {
             let (low, high) = array.values::<T>().iter().fold((T::MAX, T::MIN), |(low, high), &value| (low.min(value), high.max(value)));
             (low.into(), high.into())

@@ -56,13 +56,25 @@ impl Graph {
     /// Adds up the slices along `axis` that share a label, into `count` slices. The labels have the
     /// shape of `id`, and are in range.
     pub fn sum_by(&mut self, id: NodeId, labels: NodeId, axis: usize, count: usize) -> NodeId {
+        self.exact_sums(id, axis, |graph, values| {
+            graph.scatter(Reducer::Sum, values, labels, axis, count)
+        })
+    }
+
+    /// What `add_up` gives for `id`: sums of some of the values along `axis`. Integers do not wrap.
+    pub fn exact_sums(
+        &mut self,
+        id: NodeId,
+        axis: usize,
+        add_up: impl Fn(&mut Self, NodeId) -> NodeId,
+    ) -> NodeId {
         let bounds = self.sum_bounds(id, &[axis]).map(|bounds| (bounds.0.min(0), bounds.1.max(0)));
-        let sums = self.scatter(Reducer::Sum, id, labels, axis, count);
+        let sums = add_up(self, id);
         if self[id].element != I64 || within(bounds, I64.range()) {
             return self.bounded(sums, bounds);
         }
         let floats = self.cast(id, F64);
-        let estimates = self.scatter(Reducer::Sum, floats, labels, axis, count);
+        let estimates = add_up(self, floats);
         self.binary(Binary::Unwrapped, sums, estimates)
     }
 
@@ -153,6 +165,14 @@ impl Graph {
             .operands(values, |operation| operation == Operation::Cast(F32))
             .map(|args| args[0]);
         let inner = rounded.filter(|&inner| self[inner].element == F64).unwrap_or(values);
+        // Adding up every group is adding up every value, as long as the labels need no check.
+        if let (Op::Scatter(Reducer::Sum, _), &[all, labels], [_]) =
+            (&self[inner].op, &self[inner].args[..], &self[inner].shape[..])
+            && matches!(self[self.base(labels)].op, Op::Source | Op::Constant(_))
+            && self[all].element == total
+        {
+            return self.sum(all, &[0]);
+        }
         let is_sum = |reducer: Reducer| reducer.of_parts() == Reducer::Sum;
         if let Op::Reduce(reducer, _) = self[self.base(inner)].op
             && (element.is_whole() == total.is_whole())
@@ -174,7 +194,7 @@ impl Graph {
         }
     }
 
-    pub(super) fn factors(&mut self, id: NodeId) -> Option<Args> {
+    pub fn factors(&mut self, id: NodeId) -> Option<Args> {
         self.operands(id, |operation| operation == Operation::Binary(Binary::Mul))
     }
 

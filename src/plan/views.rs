@@ -54,6 +54,15 @@ impl Graph {
         self.view(id, shape, &index)
     }
 
+    /// The node that has only the dimensions `axes` of `id`, in that order, and is at 0 along the others.
+    pub fn only(&mut self, id: NodeId, axes: &[usize]) -> NodeId {
+        let lengths: Dims<usize> = axes.iter().map(|&axis| self[id].shape[axis]).collect();
+        let at = |axis| {
+            axes.iter().position(|&other| other == axis).map_or(Affine::default(), Affine::axis)
+        };
+        self.view(id, &lengths, &(0..self[id].shape.len()).map(at).collect::<Index>())
+    }
+
     /// Dimension `k` of the result is dimension `order[k]`.
     pub fn permute(&mut self, id: NodeId, order: &[usize]) -> NodeId {
         let shape: Dims<usize> = order.iter().map(|&from| self[id].shape[from]).collect();
@@ -80,7 +89,7 @@ impl Graph {
     }
 
     /// Whether `id` is stored, whatever its users do.
-    pub(super) fn is_stored(&self, id: NodeId) -> bool {
+    pub fn is_stored(&self, id: NodeId) -> bool {
         !matches!(
             self[id].op,
             Op::Constant(_)

@@ -87,6 +87,15 @@ impl Literal {
         Ok((Self { array, weak }, outline.end))
     }
 
+    /// Where the literal that starts at `start` ends. Its numbers are not read.
+    pub fn end(text: &[u8], start: usize) -> Result<usize> {
+        if text[start..].starts_with(b"empty(") {
+            empty(text, start).map(|found| found.1)
+        } else {
+            Outline::of(text, start).map(|outline| outline.end)
+        }
+    }
+
     /// The first position from `position` on that is neither white space nor in a comment.
     pub fn skip_blanks(text: &[u8], mut position: usize) -> usize {
         loop {

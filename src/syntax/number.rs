@@ -67,6 +67,13 @@ fn float<T: fast_float2::FastFloat>(text: &[u8]) -> Option<T> {
         _ if text.contains(&b'_') => {
             float(&text.iter().copied().filter(|&byte| byte != b'_').collect::<Vec<_>>())
         }
+        // Fortran's `1.0D+00`.
+        _ if text.contains(&b'.') => fast_float2::parse(
+            text.iter()
+                .map(|&byte| if byte | 0x20 == b'd' { b'e' } else { byte })
+                .collect::<Vec<_>>(),
+        )
+        .ok(),
         _ => fast_float2::parse(whole(text)?.to_string()).ok(),
     })
 }
@@ -93,7 +100,7 @@ pub fn spelling(text: &[u8]) -> Option<Spelling> {
     Some(Spelling { element: suffix.unwrap_or(element), suffixed: suffix.is_some() })
 }
 
-fn truth(text: &[u8]) -> Option<bool> {
+pub fn truth(text: &[u8]) -> Option<bool> {
     match text {
         b"true" | b"True" | b"TRUE" => Some(true),
         b"false" | b"False" | b"FALSE" => Some(false),

@@ -123,6 +123,8 @@ pub enum Rule {
     Solve,
     Nnz,
     Density,
+    Sparse,
+    Dense,
     Closure,
     BooleanProduct,
 }

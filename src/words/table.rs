@@ -175,6 +175,10 @@ const MATRICES: &[Primitive] = words! {
         ["[[2, 0], [1, 4]] :solve([2, 9]) => [1.0, 2.0]"]
     "nnz" Rule::Nnz, "The number of elements that are not zero, over all dimensions." ["[[1, 0], [2, 3]] :nnz => 3"]
     "density" Rule::Density, "The share of elements that are not zero." ["[[1, 0], [2, 3]] :density => 0.75"]
+    "sparse" Rule::Sparse,
+        "The same matrix, stored as its non-zero entries."
+        ["[[1, 0], [0, 2]] :sparse :matmul([3, 4]) => [3, 8]"]
+    "dense" Rule::Dense, "The same array, stored with its zeros." ["[[1, 0], [0, 2]] :sparse :dense => [[1, 0], [0, 2]]"]
     "transitive_closure" Rule::Closure,
         "The `bool` matrix of paths of length 1 or more. In `[n][m]`, paths pass through nodes below `min(n,m)`."
         ["[[0, 1, 0], [0, 0, 1]] :transitive_closure => [[false, true, true], [false, false, true]]"]

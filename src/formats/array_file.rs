@@ -1,0 +1,61 @@
+//! A file that a result is written to block by block.
+
+use std::fmt;
+use std::path::Path;
+
+use super::{Format, Staged, is_compressed, npy};
+use crate::array::{Array, Dims, Sink};
+use crate::diagnostic::Result;
+use crate::kernels::{ElementType, Threads};
+
+/// A `.npy` file or a Zarr array for [`Program::run_into`](crate::Program::run_into). A result that goes
+/// there need not fit in memory.
+pub struct ArrayFile {
+    pub(super) sink: Box<dyn Sink>,
+    staged: Staged,
+    name: String,
+}
+
+impl ArrayFile {
+    /// Starts a file that will become `path`, unless that cannot be written in blocks: it has another
+    /// format, is compressed, or is a device or a pipe.
+    pub fn open(path: impl AsRef<Path>, format: Format) -> Result<Option<Self>> {
+        let (path, name) = (path.as_ref(), path.as_ref().display().to_string());
+        let opened: Result<(Staged, Box<dyn Sink>)> = match format {
+            Format::Npy if !is_compressed(path) && (path.is_file() || !path.exists()) => {
+                Staged::create(path).map(|(staged, file)| {
+                    (staged, Box::new(npy::Writer { file, shape: Dims::new(), start: 0 }) as _)
+                })
+            }
+            #[cfg(feature = "zarr")]
+            Format::Zarr => super::zarr::Writer::create(path)
+                .map(|(staged, writer)| (staged, Box::new(writer) as _)),
+            #[cfg(not(feature = "zarr"))]
+            Format::Zarr => Err(super::left_out("zarr")),
+            _ => return Ok(None),
+        };
+        let (staged, sink) = opened.map_err(|error| error.within(&name))?;
+        Ok(Some(Self { sink, staged, name }))
+    }
+
+    /// The file, once a run has filled it.
+    pub fn finish(self) -> Staged {
+        self.staged
+    }
+}
+
+impl Sink for ArrayFile {
+    fn begin(&mut self, element: ElementType, shape: &[usize]) -> Result<Dims<usize>> {
+        self.sink.begin(element, shape).map_err(|error| error.within(&self.name))
+    }
+
+    fn write(&mut self, origin: &[usize], block: &Array, threads: Threads) -> Result<()> {
+        self.sink.write(origin, block, threads).map_err(|error| error.within(&self.name))
+    }
+}
+
+impl fmt::Debug for ArrayFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ArrayFile").field(&self.name).finish()
+    }
+}

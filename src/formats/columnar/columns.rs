@@ -1,0 +1,151 @@
+//! Arrow's columns as vectors of numbers.
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Decimal128Type;
+use arrow_array::{Array as _, ArrayRef, RecordBatch};
+use arrow_schema::{DataType, Field, Schema};
+
+use crate::array::Array;
+use crate::diagnostic::{Result, excerpt};
+use crate::formats::malformed;
+use crate::formats::triplets::{Columns, Ids};
+use crate::kernels::ElementType::{self, *};
+use crate::kernels::{Number, Scalar};
+use crate::sparse::{Batches, Triplets};
+
+/// Evaluates `$body` for a real type but `bool`, with `$A` as Arrow's and `$T` as Rust's.
+macro_rules! for_primitive {
+    ($element:expr, $A:ident, $T:ident => $body:expr) => {
+        for_primitive!($element, $A, $T => $body, I8 Int8Type, I16 Int16Type, I32 Int32Type, I64 Int64Type, U8 UInt8Type,
+            U16 UInt16Type, U32 UInt32Type, U64 UInt64Type, F16 Float16Type, F32 Float32Type, F64 Float64Type)
+    };
+    ($element:expr, $A:ident, $T:ident => $body:expr, $($variant:ident $arrow:ident),*) => {
+        match $element {
+            $($crate::kernels::ElementType::$variant => {
+                type $A = arrow_array::types::$arrow;
+                #[allow(dead_code)]
+                type $T = <$A as arrow_array::ArrowPrimitiveType>::Native;
+                $body
+            })*
+            other => unreachable!("Arrow has no primitive for {other}"),
+        }
+    };
+}
+
+pub(super) use for_primitive;
+
+fn stored_type(data_type: &DataType) -> Option<ElementType> {
+    let is_it = |&element: &ElementType| for_primitive!(element, A, T => *data_type == <A as arrow_array::ArrowPrimitiveType>::DATA_TYPE);
+    match data_type {
+        DataType::Boolean => Some(Bool),
+        DataType::Null | DataType::Decimal128(..) => Some(F64),
+        _ => ElementType::ALL
+            .into_iter()
+            .filter(|element| element.is_integer() || element.is_float())
+            .find(is_it),
+    }
+}
+
+pub fn element_of(field: &Field) -> Result<ElementType> {
+    let refuse = || {
+        malformed(format!(
+            "column `{}` holds {}, not numbers",
+            excerpt(field.name()),
+            excerpt(&field.data_type().to_string())
+        ))
+        .help("`FILE#a,b` reads only some columns")
+    };
+    stored_type(field.data_type()).ok_or_else(refuse)
+}
+
+/// A column as a vector of `element`. A null is NaN, and an error where there is no NaN.
+pub fn numbers(column: &ArrayRef, element: ElementType) -> Result<Array> {
+    let own = match column.data_type() {
+        DataType::Boolean => Array::vector(column.as_boolean().values().iter().collect()),
+        DataType::Null => Array::zeros(F64, [column.len()])?,
+        DataType::Decimal128(_, scale) => {
+            let parsed = column.as_primitive::<Decimal128Type>().values().iter().map(|digits| {
+                format!("{digits}e{}", -i32::from(*scale)).parse().unwrap_or(f64::NAN)
+            });
+            Array::vector(parsed.collect::<Vec<f64>>())
+        }
+        other => {
+            let own = stored_type(other).ok_or_else(|| {
+                malformed(format!("a batch holds {other}, and its schema does not"))
+            })?;
+            let mut values = Array::blank(own, &[column.len()])?;
+            for_primitive!(own, A, T => values.storage_mut::<T>().copy_from_slice(column.as_primitive::<A>().values()));
+            values
+        }
+    };
+    let Some(nulls) = column.logical_nulls().filter(|nulls| nulls.null_count() > 0) else {
+        return own.converted(element);
+    };
+    let nan = Scalar::new(element, Number::Float(f64::NAN))
+        .ok_or_else(|| malformed(format!("it has a null, which is not a valid {element}")))?;
+    let mut values = own.converted(element)?;
+    drop(own);
+    let slots = values.storage_mut::<u8>().chunks_mut(element.size()).zip(nulls.iter());
+    slots.filter(|(_, is_valid)| !is_valid).for_each(|(slot, _)| slot.copy_from_slice(nan.bytes()));
+    Ok(values)
+}
+
+/// Turns batches of the row, column and value columns, in that order, into triplets.
+#[derive(Clone)]
+pub struct TripletColumns {
+    columns: Columns,
+    pub ids: Ids,
+    pub element: ElementType,
+}
+
+impl TripletColumns {
+    pub(super) fn new(schema: &Schema, columns: Columns, shape: [usize; 2]) -> Result<Self> {
+        let [_, _, element] = columns.positions.map(|position| element_of(schema.field(position)));
+        Ok(Self { columns, ids: columns.as_named(shape), element: element? })
+    }
+
+    /// For a schema that must be that of triplets, whose ids count as their names say.
+    pub fn of_schema(schema: &Schema, shape: [usize; 2]) -> Result<Self> {
+        let names: Vec<(usize, &str)> =
+            schema.fields().iter().map(|field| &**field.name()).enumerate().collect();
+        let columns = Columns::find(&names).ok_or_else(|| {
+            malformed("the columns are neither `row_id, col_id, value` nor `row, col, value`")
+        })?;
+        Self::new(schema, columns, shape)
+    }
+
+    pub fn positions(&self) -> [usize; 3] {
+        self.columns.positions
+    }
+
+    fn column(&self, batch: &RecordBatch, k: usize, element: ElementType) -> Result<Array> {
+        let name = excerpt(batch.schema_ref().field(k).name());
+        if batch.column(k).logical_null_count() > 0 {
+            return Err(malformed(format!("column `{name}` has a null, and triplets have none")));
+        }
+        numbers(batch.column(k), element)
+            .map_err(|error| error.within(format_args!("column `{name}`")))
+    }
+
+    pub(super) fn ids_of(&self, batch: &RecordBatch) -> Result<[Array; 2]> {
+        Ok([self.column(batch, 0, I64)?, self.column(batch, 1, I64)?])
+    }
+
+    pub fn triplets(
+        self,
+        batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
+    ) -> Batches {
+        let mut before = 0;
+        Box::new(batches.map(move |batch| {
+            let batch = batch?;
+            let ([rows, columns], first) = (self.ids_of(&batch)?, before);
+            before += batch.num_rows();
+            let place = |entry: usize| format!("triplet {}", first + entry + 1);
+            Ok(Triplets {
+                rows: self.ids.coordinates(0, &rows, place)?,
+                columns: self.ids.coordinates(1, &columns, place)?,
+                values: self.column(&batch, 2, self.element)?,
+            })
+        }))
+    }
+}

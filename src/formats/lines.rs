@@ -1,0 +1,149 @@
+//! Reading and writing lines of numbers on all threads.
+
+use std::fmt::{self, Write as _};
+use std::io::Write;
+use std::ops::Range;
+
+use super::malformed;
+use super::origin::locate;
+use crate::array::Array;
+use crate::diagnostic::{Error, Result};
+use crate::kernels::{ElementType, Threads};
+use crate::sparse::Coo;
+use crate::syntax::number;
+
+/// The bytes of text that one task takes, about.
+const PIECE: usize = 1 << 19;
+
+/// The lines of `text[range]`, without their ends.
+pub fn lines(text: &[u8], range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let mut start = range.start;
+    std::iter::from_fn(move || {
+        let rest = text.get(start..range.end).filter(|rest| !rest.is_empty())?;
+        let line = start..start + memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len());
+        start = line.end + 1;
+        Some(line)
+    })
+}
+
+/// `text[start..]` cut at line ends.
+pub fn pieces(text: &[u8], mut start: usize) -> Vec<Range<usize>> {
+    let mut pieces = Vec::new();
+    while start < text.len() {
+        let rest = text.get(start + PIECE..).unwrap_or_default();
+        let end = memchr::memchr2(b'\n', b'\r', rest)
+            .map_or(text.len(), |newline| start + PIECE + newline + 1);
+        pieces.push(std::mem::replace(&mut start, end)..end);
+    }
+    pieces
+}
+
+pub fn error_at(text: &[u8], position: usize, message: impl fmt::Display) -> Error {
+    malformed(format!("line {}: {message}", locate(text, position).0))
+}
+
+/// Reads the plain decimal number at the start of `text` into `slot`, and returns its length. This is the
+/// fast way for the commonest types. Anything else gives 0, and is left to [`number::parse`].
+#[inline(always)]
+pub fn read_plain(text: &[u8], element: ElementType, slot: &mut [u8]) -> usize {
+    fn store<const N: usize>(slot: &mut [u8], (bytes, length): ([u8; N], usize)) -> usize {
+        slot[..N].copy_from_slice(&bytes);
+        length
+    }
+    match element {
+        ElementType::F64 => fast_float2::parse_partial(text)
+            .map_or(0, |(value, length): (f64, _)| store(slot, (value.to_ne_bytes(), length))),
+        ElementType::F32 => fast_float2::parse_partial(text)
+            .map_or(0, |(value, length): (f32, _)| store(slot, (value.to_ne_bytes(), length))),
+        ElementType::I64 => {
+            let sign = usize::from(text.first() == Some(&b'-'));
+            let (mut value, mut end) = (0i64, sign);
+            while let Some(digit @ ..10) =
+                text.get(end).map(|byte| byte.wrapping_sub(b'0')).filter(|_| end < 18)
+            {
+                (value, end) = (value * 10 + i64::from(digit), end + 1);
+            }
+            if end == sign {
+                0
+            } else {
+                store(slot, ((if sign == 1 { -value } else { value }).to_ne_bytes(), end))
+            }
+        }
+        _ => 0,
+    }
+}
+
+/// Reads a whole word into `slot`, if it is a number that `element` holds.
+pub fn read_word(word: &[u8], element: ElementType, slot: &mut [u8]) -> bool {
+    number::parse(word, element).map(|scalar| slot.copy_from_slice(scalar.bytes())).is_some()
+}
+
+/// Writes what `piece` makes of each range of `0..count`, in order, though on all threads.
+pub fn write_pieces(
+    out: &mut dyn Write,
+    count: usize,
+    per_piece: usize,
+    threads: Threads,
+    piece: impl Fn(&mut String, Range<usize>) -> fmt::Result + Sync,
+) -> Result<()> {
+    let mut texts = vec![String::new(); if count > per_piece { 8 * threads.count() } else { 1 }];
+    for first in (0..count.max(1)).step_by(per_piece * texts.len()) {
+        texts.iter_mut().for_each(String::clear);
+        threads.each((first..count.max(1)).step_by(per_piece).zip(&mut texts), |(start, text)| {
+            piece(text, start..count.min(start + per_piece)).expect("a string takes any text");
+        });
+        texts.iter().try_for_each(|text| out.write_all(text.as_bytes()))?;
+    }
+    Ok(())
+}
+
+/// A line for each entry: its row and column, from 1, and its row of `values`.
+pub fn write_entries(
+    out: &mut dyn Write,
+    matrix: &Coo,
+    values: &Array,
+    separator: char,
+    threads: Threads,
+) -> Result<()> {
+    let (pattern, width) = (&matrix.pattern, values.len() / matrix.nnz().max(1));
+    let offsets = pattern.offsets.values::<i64>();
+    write_pieces(out, matrix.nnz(), 1 << 13, threads, |text, entries| {
+        let mut line = offsets.partition_point(|&offset| offset <= entries.start as i64) - 1;
+        for entry in entries {
+            line +=
+                offsets[line + 1..].iter().take_while(|&&offset| offset <= entry as i64).count();
+            text.push_str(itoa::Buffer::new().format(pattern.row(line) + 1));
+            text.push(separator);
+            text.push_str(itoa::Buffer::new().format(pattern.column(entry) + 1));
+            (0..width).try_for_each(|k| {
+                write!(
+                    text,
+                    "{separator}{}",
+                    values.scalar_at(values.layout().offset() + entry * width + k)
+                )
+            })?;
+            text.push('\n');
+        }
+        Ok(())
+    })
+}
+
+/// A line for each `width` elements of a row-major array.
+pub fn write_rows(
+    out: &mut dyn Write,
+    array: &Array,
+    width: usize,
+    separator: char,
+    threads: Threads,
+) -> Result<()> {
+    write_pieces(out, array.len(), 1 << 14, threads, |text, elements| {
+        elements.into_iter().try_for_each(|k| {
+            write!(
+                text,
+                "{}{}",
+                array.scalar_at(array.layout().offset() + k),
+                if (k + 1) % width == 0 { '\n' } else { separator }
+            )
+        })
+    })
+}

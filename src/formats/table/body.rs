@@ -1,0 +1,262 @@
+//! Parses a table's records on all threads, straight into the result.
+
+use std::ops::Range;
+
+use super::cells::Kind;
+use super::outline::Outline;
+use crate::array::Array;
+use crate::diagnostic::{Error, Result, count, excerpt};
+use crate::formats::lines::{error_at, lines, pieces, read_plain, read_word};
+use crate::formats::malformed;
+use crate::formats::origin::locate;
+use crate::kernels::{ElementType, Threads};
+
+/// What becomes of a column.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Use {
+    /// It is this column of the result.
+    Into(usize),
+    /// It is left out, and must hold only text.
+    Text,
+    Ignored,
+}
+
+/// A cell that does not suit its column.
+pub struct Misfit {
+    pub record: usize,
+    pub column: usize,
+    pub cell: String,
+    pub kind: Kind,
+}
+
+pub enum Stop {
+    Misfit(Misfit),
+    Fault(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Fault(error)
+    }
+}
+
+pub struct Body<'a> {
+    pub text: &'a str,
+    pub outline: Outline<'a>,
+    /// Parts of the text, each with its number of records.
+    pieces: Vec<(Range<usize>, usize)>,
+    has_quotes: bool,
+    threads: Threads,
+}
+
+impl<'a> Body<'a> {
+    pub fn new(text: &'a str, outline: Outline<'a>, threads: Threads) -> Self {
+        let (bytes, mut pieces) = (text.as_bytes(), pieces(text.as_bytes(), outline.body));
+        let quotes = threads.map(&pieces, |piece| {
+            let spans_lines = || {
+                lines(bytes, piece.clone())
+                    .any(|line| memchr::memchr_iter(b'"', &bytes[line]).count() % 2 == 1)
+            };
+            memchr::memchr(b'"', &bytes[piece.clone()]).map(|_| spans_lines())
+        });
+        // Where a cell can span lines, a record's start is known only from the one before.
+        let has_quotes = quotes.contains(&Some(true));
+        if has_quotes {
+            pieces = std::iter::once(outline.body..text.len()).collect();
+        }
+        let pieces = threads.map(pieces, |piece| {
+            (piece.clone(), outline.dialect.records(bytes, piece, has_quotes).count())
+        });
+        Self { text, outline, pieces, has_quotes, threads }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.pieces.iter().map(|piece| piece.1).sum()
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = Range<usize>> {
+        self.outline.dialect.records(
+            self.text.as_bytes(),
+            self.outline.body..self.text.len(),
+            self.has_quotes,
+        )
+    }
+
+    /// Each cell of a column, with the start of its record.
+    pub fn column(&self, column: usize) -> impl Iterator<Item = (usize, &str)> {
+        self.records().filter_map(move |record| {
+            Some((record.start, self.outline.dialect.cells(&self.text[record]).nth(column)?))
+        })
+    }
+
+    pub fn line(&self, record: usize) -> usize {
+        locate(self.text.as_bytes(), record).0
+    }
+
+    /// "column 2", with its name if it has one.
+    pub fn title(&self, column: usize) -> String {
+        let name =
+            self.outline.names.as_ref().map(|names| names[column]).filter(|name| !name.is_empty());
+        format!(
+            "column {}{}",
+            column + 1,
+            name.map(|name| format!(" (`{}`)", excerpt(name))).unwrap_or_default()
+        )
+    }
+
+    pub fn error(&self, Misfit { record, column, cell, .. }: &Misfit, complaint: &str) -> Error {
+        let cell =
+            if cell.is_empty() { "an empty cell".into() } else { format!("`{}`", excerpt(cell)) };
+        malformed(format!(
+            "line {}, {}: {cell} {complaint}",
+            self.line(*record),
+            self.title(*column)
+        ))
+    }
+
+    /// Only in a type that `is_declared` may an integer be written as `3.0`.
+    pub fn parse(
+        &self,
+        uses: &[Use],
+        element: ElementType,
+        is_declared: bool,
+    ) -> Result<Array, Stop> {
+        let width = uses.iter().filter(|used| matches!(used, Use::Into(_))).count();
+        // Records of the wrong length must not make a small file ask for a huge result.
+        if self.rows().saturating_mul(uses.len()) > self.text.len() + self.rows() {
+            self.records().try_for_each(|record| {
+                self.require_width(
+                    record.clone(),
+                    self.outline.dialect.cells(&self.text[record]).count(),
+                )
+            })?;
+        }
+        let (mut array, row) =
+            (Array::blank(element, &[self.rows(), width])?, width * element.size());
+        let mut rest = array.storage_mut::<u8>();
+        let tasks = self
+            .pieces
+            .iter()
+            .map(|(piece, count)| (piece, rest.split_off_mut(..count * row).unwrap_or_default()));
+        self.threads.try_each(
+            tasks,
+            || (),
+            |(), (piece, out)| {
+                for (record, slots) in self
+                    .outline
+                    .dialect
+                    .records(self.text.as_bytes(), piece.clone(), self.has_quotes)
+                    .zip(out.chunks_mut(row.max(1)))
+                {
+                    if !self.plain_record(
+                        &self.text.as_bytes()[record.clone()],
+                        uses,
+                        element,
+                        slots,
+                    ) {
+                        self.any_record(record, uses, (element, is_declared), slots)?;
+                    }
+                }
+                Ok::<_, Stop>(())
+            },
+        )?;
+        Ok(array)
+    }
+
+    /// Reads a record of nothing but plain numbers, and says whether it was one.
+    #[inline(always)]
+    fn plain_record(
+        &self,
+        mut record: &[u8],
+        uses: &[Use],
+        element: ElementType,
+        slots: &mut [u8],
+    ) -> bool {
+        let separator = self.outline.dialect.separator;
+        for (column, used) in uses.iter().enumerate() {
+            while let [b' ', rest @ ..] = record {
+                record = rest;
+            }
+            let length = match *used {
+                Use::Into(slot) => read_plain(record, element, &mut slots[slot * element.size()..]),
+                _ if record.first() == Some(&b'"') => return false,
+                Use::Text if !record.first().is_some_and(u8::is_ascii_alphabetic) => return false,
+                _ => record.iter().take_while(|&&byte| byte != separator && byte != b'\t').count(),
+            };
+            match record.get(length) {
+                _ if length == 0 => return false,
+                None => return column + 1 == uses.len(),
+                Some(&next) if next == separator => record = &record[length + 1..],
+                _ => return false,
+            }
+        }
+        false
+    }
+
+    fn require_width(&self, record: Range<usize>, cells: usize) -> Result<()> {
+        if cells == self.outline.width {
+            return Ok(());
+        }
+        Err(error_at(
+            self.text.as_bytes(),
+            record.start,
+            format_args!(
+                "the row has {}, and the table has {}",
+                count(cells, "cell"),
+                count(self.outline.width, "column")
+            ),
+        ))
+    }
+
+    fn any_record(
+        &self,
+        record: Range<usize>,
+        uses: &[Use],
+        (element, is_declared): (ElementType, bool),
+        slots: &mut [u8],
+    ) -> Result<(), Stop> {
+        let dialect = self.outline.dialect;
+        let (mut cells, mut misfit) = (0, None);
+        for (column, cell) in dialect.cells(&self.text[record.clone()]).enumerate() {
+            cells += 1;
+            let fits = match uses.get(column) {
+                Some(&Use::Into(slot)) => {
+                    let slot = &mut slots[slot * element.size()..][..element.size()];
+                    let plain = dialect.plain(cell);
+                    (!plain.is_empty()
+                        && read_plain(plain.as_bytes(), element, slot) == plain.len())
+                        || match dialect.kind(cell) {
+                            Kind::Empty | Kind::Missing => {
+                                !element.is_whole() && read_word(b"nan", element, slot)
+                            }
+                            Kind::Number(ElementType::F64)
+                                if element.is_whole() && !is_declared =>
+                            {
+                                false
+                            }
+                            Kind::Number(_) | Kind::NotFinite => {
+                                read_word(plain.as_bytes(), element, slot)
+                            }
+                            Kind::Truth => {
+                                element == ElementType::Bool
+                                    && read_word(cell.as_bytes(), element, slot)
+                            }
+                            Kind::Formatted | Kind::Text => false,
+                        }
+                }
+                Some(Use::Text) => !matches!(dialect.kind(cell), Kind::Number(_)),
+                _ => true,
+            };
+            if !fits && misfit.is_none() {
+                misfit = Some(Misfit {
+                    record: record.start,
+                    column,
+                    cell: cell.into(),
+                    kind: dialect.kind(cell),
+                });
+            }
+        }
+        self.require_width(record, cells)?;
+        misfit.map_or(Ok(()), |misfit| Err(Stop::Misfit(misfit)))
+    }
+}

@@ -1,0 +1,179 @@
+//! Where a sparse matrix has entries.
+
+use std::ops::Range;
+
+use super::Position;
+use crate::array::Array;
+use crate::diagnostic::Result;
+use crate::kernels::{ElementType, Threads};
+
+/// The entries that one task takes, about.
+pub(super) const BLOCK: usize = 1 << 15;
+
+/// Entries in row-major order, grouped into *lines*. Copies share their storage.
+///
+/// 1. `offsets` is `i64`, starts at 0, never falls, and ends at the number of entries.
+/// 2. `columns` has the [`index_type`] of the shape, is in range, and rises within each line.
+/// 3. Line `k` is row `k`. But where there are far more rows than entries, `rows` gives each line's row,
+///    and rises.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    pub shape: [usize; 2],
+    pub offsets: Array,
+    pub columns: Array,
+    pub rows: Option<std::sync::Arc<[usize]>>,
+}
+
+pub fn index_type(shape: [usize; 2]) -> ElementType {
+    if shape[0].max(shape[1]) <= u32::MAX as usize { ElementType::U32 } else { ElementType::I64 }
+}
+
+/// Whether a list of all `rows` would dwarf the entries.
+pub(super) fn is_mostly_empty(rows: usize, entries: usize) -> bool {
+    rows > 4 * entries + (1 << 16)
+}
+
+impl Pattern {
+    /// The pattern whose lines are these rows, which rise, with these numbers of entries.
+    pub fn from_lines(
+        shape: [usize; 2],
+        lines: impl IntoIterator<Item = (usize, usize)>,
+        columns: Array,
+    ) -> Result<Self> {
+        let (mut rows, mut offsets) = (Vec::new(), vec![0i64]);
+        for (row, length) in lines.into_iter().filter(|line| line.1 > 0) {
+            rows.push(row);
+            offsets.push(offsets[offsets.len() - 1] + length as i64);
+        }
+        let listed =
+            Self { shape, offsets: Array::vector(offsets), rows: Some(rows.into()), columns };
+        if is_mostly_empty(shape[0], listed.len()) { Ok(listed) } else { listed.with_all_rows() }
+    }
+
+    /// The pattern with an entry at each of `columns` in each of `rows`. Both rise.
+    pub fn grid(shape: [usize; 2], rows: &[i64], columns: &[i64]) -> Result<Self> {
+        let mut all = Array::blank(index_type(shape), &[rows.len().saturating_mul(columns.len())])?;
+        for_index!(all.element(), I => {
+            all.storage_mut::<I>().iter_mut().zip(columns.iter().cycle()).for_each(|(slot, column)| *slot = I::new(column.get()));
+        });
+        Self::from_lines(shape, rows.iter().map(|row| (row.get(), columns.len())), all)
+    }
+
+    /// The number of entries.
+    pub fn len(&self) -> usize {
+        self.columns.len()
+    }
+
+    pub fn lines(&self) -> usize {
+        self.offsets.len() - 1
+    }
+
+    pub fn row(&self, line: usize) -> usize {
+        self.rows.as_ref().map_or(line, |rows| rows[line])
+    }
+
+    /// The first line whose row is not before `row`.
+    pub fn line_from(&self, row: usize) -> usize {
+        self.rows
+            .as_ref()
+            .map_or(row.min(self.lines()), |rows| rows.partition_point(|&other| other < row))
+    }
+
+    /// The entries of some lines.
+    pub fn entries(&self, lines: Range<usize>) -> Range<usize> {
+        let offsets = self.offsets.values::<i64>();
+        offsets[lines.start].get()..offsets[lines.end].get()
+    }
+
+    /// The entries of one row.
+    pub fn entries_of(&self, row: usize) -> Range<usize> {
+        self.entries(self.line_from(row)..self.line_from(row + 1))
+    }
+
+    pub fn column(&self, entry: usize) -> usize {
+        for_index!(self.columns.element(), I => self.columns.values::<I>()[entry].get())
+    }
+
+    /// Whether the two are one pattern. Equal ones that were made apart are not.
+    pub fn is(&self, other: &Self) -> bool {
+        let same = |a: &Array, b: &Array| a.start() == b.start() && a.len() == b.len();
+        self.shape == other.shape
+            && same(&self.offsets, &other.offsets)
+            && same(&self.columns, &other.columns)
+    }
+
+    /// The same entries with one line for each of `rows`, which rise and include this pattern's own.
+    pub(super) fn offsets_for(
+        &self,
+        count: usize,
+        rows: impl Iterator<Item = usize>,
+    ) -> Result<Array> {
+        let (mut offsets, own) = (
+            Array::blank(ElementType::I64, &[count.saturating_add(1)])?,
+            self.offsets.values::<i64>(),
+        );
+        let mut line = 0;
+        for (offset, row) in offsets.storage_mut::<i64>().iter_mut().zip(rows.chain([usize::MAX])) {
+            while line < self.lines() && self.row(line) < row {
+                line += 1;
+            }
+            *offset = own[line];
+        }
+        Ok(offsets)
+    }
+
+    /// The same entries with a line for every row.
+    pub fn with_all_rows(&self) -> Result<Self> {
+        let offsets = if self.rows.is_some() {
+            self.offsets_for(self.shape[0], 0..self.shape[0])?
+        } else {
+            self.offsets.clone()
+        };
+        Ok(Self { offsets, rows: None, ..self.clone() })
+    }
+
+    /// The row of each entry, in the type of the columns.
+    pub fn row_of_each(&self, threads: Threads) -> Result<Array> {
+        let mut rows = Array::blank(self.columns.element(), &[self.len()])?;
+        let offsets = self.offsets.values::<i64>();
+        for_index!(rows.element(), I => {
+            let mut rest = rows.storage_mut::<I>();
+            let tasks = blocks(offsets).map(|lines| (rest.split_off_mut(..self.entries(lines.clone()).len()).unwrap_or_default(), lines));
+            threads.for_work(self.len() / 2).each(tasks, |(out, lines)| {
+                let first = offsets[lines.start];
+                for line in lines {
+                    out[(offsets[line] - first).get()..(offsets[line + 1] - first).get()].fill(I::new(self.row(line)));
+                }
+            });
+        });
+        Ok(rows)
+    }
+
+    /// The pattern that keeps only the entries at `positions`, which rise, and gives them `columns`.
+    pub fn keeping(&self, positions: &[i64], width: usize, columns: Array) -> Self {
+        let mut kept = 0;
+        let offsets = self.offsets.values::<i64>().iter().map(|offset| {
+            kept += positions[kept..].iter().take_while(|&position| position < offset).count();
+            kept as i64
+        });
+        Self {
+            shape: [self.shape[0], width],
+            offsets: Array::vector(offsets.collect()),
+            columns,
+            rows: self.rows.clone(),
+        }
+    }
+}
+
+/// Ranges of lines with about [`BLOCK`] of the work whose running total is `offsets`. A line counts as 1 more.
+pub fn blocks(offsets: &[i64]) -> impl Iterator<Item = Range<usize>> + Send {
+    let mut start = 0;
+    std::iter::from_fn(move || {
+        let rest = offsets.get(start + 1..).filter(|rest| !rest.is_empty())?;
+        let length = rest[..rest.len().min(BLOCK)]
+            .partition_point(|&end| end - offsets[start] <= BLOCK as i64)
+            .max(1);
+        start += length;
+        Some(start - length..start)
+    })
+}
