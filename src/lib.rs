@@ -44,15 +44,21 @@ mod engine;
 
 mod api;
 
+#[cfg(test)]
+mod differential;
+
+pub use api::RunningProgram;
 pub use api::{Explanation, Input, Loaded, Options, Program, ReadOptions, translate};
 #[cfg(feature = "arrow")]
 pub use api::{gram_stream, project_stream};
 pub use array::{
     Array, BitMatrix, ChunkStore, Layout, MAX_RANK, Nested, Order, Padding, Proxy, ViewMut,
 };
+pub use array::{Contents, Location, SyncedArray, Transfer};
 pub use check::TraceStep;
 pub use diagnostic::{Code, Diagnostic, Error, Label, Result, Span};
 pub use formats::{ArrayFile, ChunkDump, DumpFormat, Format, Staged, read_text};
+pub use futhark::Backend;
 pub use futhark::{Translation, TranslationStep};
 pub use half::f16;
 pub use ir::{Example, WordInfo, is_word, vocabulary};

@@ -1,8 +1,8 @@
 //! What a program can be given.
 
-use crate::array::{Array, Proxy};
+use crate::array::{Array, Proxy, SyncedArray};
 use crate::diagnostic::{Code, Error, Result, SourceText, excerpt};
-use crate::kernels::Element;
+use crate::kernels::{Element, ElementType};
 use crate::sparse::{Coo, Csr, TripletStream};
 use crate::syntax::{Literal, Type};
 use crate::value::Value;
@@ -14,6 +14,7 @@ pub struct Input(Kind);
 #[derive(Clone, Debug)]
 enum Kind {
     Value { value: Value, weak: bool },
+    Synced(SyncedArray),
     Type(Type),
 }
 
@@ -34,7 +35,7 @@ impl Input {
             Kind::Value { value, weak } => {
                 Ok(Self(Kind::Value { value: value.load()?, weak: *weak }))
             }
-            Kind::Type(_) => Ok(self.clone()),
+            _ => Ok(self.clone()),
         }
     }
 
@@ -42,16 +43,54 @@ impl Input {
     pub fn ty(&self) -> Type {
         match &self.0 {
             Kind::Value { value, weak } => Type { weak: *weak, ..value.ty() },
+            Kind::Synced(synced) => Type::new(synced.element(), synced.shape()),
             Kind::Type(only) => only.clone(),
         }
     }
 
-    /// The input's value, unless it is only a type.
+    /// The input's value, unless it is only a type or a [`SyncedArray`].
     pub fn value(&self) -> Option<&Value> {
         match &self.0 {
             Kind::Value { value, .. } => Some(value),
-            Kind::Type(_) => None,
+            _ => None,
         }
+    }
+
+    /// Whether it has no values, so that it can be checked but not run.
+    pub fn is_only_a_type(&self) -> bool {
+        matches!(self.0, Kind::Type(_))
+    }
+
+    /// The type under which a program that `declared` this one takes it. A synced array has a copy in any.
+    pub(super) fn ty_for(&self, declared: impl FnOnce() -> Option<ElementType>) -> Type {
+        let own = self.ty();
+        if matches!(self.0, Kind::Synced(_)) {
+            Type { element: declared().unwrap_or(own.element), ..own }
+        } else {
+            own
+        }
+    }
+
+    /// The value for the engine, in the type that it was checked with.
+    pub(super) fn resolved(&self, element: ElementType) -> Result<Option<Value>> {
+        match &self.0 {
+            Kind::Synced(synced) => Ok(Some(synced.get(element)?.into())),
+            _ => Ok(self.value().cloned()),
+        }
+    }
+
+    /// The value for a device.
+    pub(super) fn synced(&self) -> Result<Option<SyncedArray>> {
+        match &self.0 {
+            Kind::Synced(synced) => Ok(Some(synced.clone())),
+            _ => self.value().map(|value| value.to_array().map(SyncedArray::new)).transpose(),
+        }
+    }
+}
+
+impl From<&SyncedArray> for Input {
+    fn from(synced: &SyncedArray) -> Self {
+        Self(Kind::Synced(synced.clone()))
     }
 }
 

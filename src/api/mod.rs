@@ -5,6 +5,7 @@ mod files;
 mod input;
 mod options;
 mod program;
+mod running;
 mod sparse;
 #[cfg(feature = "arrow")]
 mod streams;
@@ -13,5 +14,6 @@ pub use files::{Loaded, ReadOptions};
 pub use input::Input;
 pub use options::Options;
 pub use program::{Explanation, Program, translate};
+pub use running::RunningProgram;
 #[cfg(feature = "arrow")]
 pub use streams::{gram_stream, project_stream};

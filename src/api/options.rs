@@ -4,13 +4,16 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use super::running::Futhark;
 use crate::engine::Settings;
+use crate::futhark::Backend;
 use crate::kernels::Threads;
 
 /// The options of a run. By default it uses every core, and most of the memory that the process may.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub(crate) settings: Settings,
+    pub(crate) futhark: Option<Arc<Futhark>>,
 }
 
 impl Options {
@@ -25,6 +28,14 @@ impl Options {
     #[must_use]
     pub fn memory(mut self, bytes: u64) -> Self {
         self.settings.memory = Some(bytes);
+        self
+    }
+
+    /// Runs through the Futhark compiler on the `PATH`. These options and their clones keep the last few
+    /// programs running, so a [`SyncedArray`](crate::SyncedArray) is uploaded only when it has changed.
+    #[must_use]
+    pub fn futhark(mut self, backend: Backend) -> Self {
+        self.futhark = Some(Arc::new(Futhark::new(backend)));
         self
     }
 

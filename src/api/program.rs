@@ -13,7 +13,7 @@ use crate::check::{self, Checked, Lengths, TraceStep};
 use crate::diagnostic::{Code, Error, Result, SourceText};
 use crate::engine;
 use crate::formats::ArrayFile;
-use crate::futhark::{self, Translation};
+use crate::futhark::{self, Entry, Translation};
 use crate::ir::{self, Tree};
 use crate::syntax::Type;
 use crate::value::{Outputs, Value};
@@ -47,9 +47,9 @@ pub struct Explanation {
     pub plan: String,
 }
 
-type Inputs<N> = SmallVec<[(N, Input); 2]>;
+pub(super) type Inputs<N> = SmallVec<[(N, Input); 2]>;
 
-fn collect<N, I: Into<Input>>(inputs: impl IntoIterator<Item = (N, I)>) -> Inputs<N> {
+pub(super) fn collect<N, I: Into<Input>>(inputs: impl IntoIterator<Item = (N, I)>) -> Inputs<N> {
     inputs.into_iter().map(|(name, input)| (name, input.into())).collect()
 }
 
@@ -113,14 +113,14 @@ impl Program {
             .collect())
     }
 
-    /// Both stacks after each word.
+    /// Both stacks after each word that can be checked, and whether all can.
     pub fn trace<N: AsRef<str>, I: Into<Input>>(
         &self,
         inputs: impl IntoIterator<Item = (N, I)>,
-    ) -> Result<Vec<TraceStep>> {
+    ) -> (Vec<TraceStep>, Result<()>) {
         let mut steps = Vec::new();
-        self.checked(&collect(inputs), Lengths::Actual, Some(&mut steps))?;
-        Ok(steps)
+        let outcome = self.checked(&collect(inputs), Lengths::Actual, Some(&mut steps)).map(drop);
+        (steps, outcome)
     }
 
     /// The stacks and the plan. Only what planning needs is computed, and no file is read for it.
@@ -152,7 +152,16 @@ impl Program {
     ) -> Result<String> {
         let inputs = collect(inputs);
         self.checked(&inputs, Lengths::Actual, None)?;
-        futhark::emit(&self.checked(&inputs, Lengths::General, None)?)
+        self.source_for(&inputs, Lengths::General, Entry::Plain)
+    }
+
+    pub(super) fn source_for<N: AsRef<str>>(
+        &self,
+        inputs: &Inputs<N>,
+        lengths: Lengths,
+        entry: Entry,
+    ) -> Result<String> {
+        futhark::emit(&self.checked(inputs, lengths, None)?, entry)
             .map_err(|error| error.quoting(&self.source))
     }
 
@@ -182,12 +191,23 @@ impl Program {
         files: &mut [Option<&mut ArrayFile>],
     ) -> Result<Outputs> {
         let inputs = collect(inputs);
+        if options.futhark.is_some() {
+            let mut results = Vec::new();
+            for (k, (name, value)) in self.run_on_device(options, &inputs)?.iter().enumerate() {
+                match files.get_mut(k).and_then(Option::as_mut) {
+                    Some(file) => file.write_whole(&value.to_array()?, options.settings.threads)?,
+                    None => results.push((name.map(str::to_owned), value.clone())),
+                }
+            }
+            return Ok(results.into_iter().collect());
+        }
         let checked = self.checked(&inputs, Lengths::Actual, None)?;
-        let values = checked.inputs.iter().map(|(name, position, _)| {
+        let values = checked.inputs.iter().map(|(name, position, id)| {
             inputs
                 .get(*position)
-                .and_then(|input| input.1.value())
-                .cloned()
+                .map(|input| input.1.resolved(checked.values[*id].element))
+                .transpose()?
+                .flatten()
                 .ok_or_else(|| missing(name))
         });
         let values = values.collect::<Result<SmallVec<[Value; 2]>>>()?;
@@ -205,14 +225,26 @@ impl Program {
             .collect())
     }
 
-    fn checked<N: AsRef<str>>(
+    pub(super) fn checked<N: AsRef<str>>(
         &self,
         inputs: &[(N, Input)],
         lengths: Lengths,
         trace: Option<&mut Vec<TraceStep>>,
     ) -> Result<Checked> {
-        let signatures: SmallVec<[_; 2]> =
-            inputs.iter().map(|(name, input)| (name.as_ref(), input.ty())).collect();
+        let declared = |position: usize| {
+            Some(
+                self.declarations(
+                    &inputs.iter().map(|input| input.0.as_ref()).collect::<Vec<_>>(),
+                )
+                .ok()?[position]?
+                    .element,
+            )
+        };
+        let signatures = inputs
+            .iter()
+            .enumerate()
+            .map(|(position, (name, input))| (name.as_ref(), input.ty_for(|| declared(position))));
+        let signatures: SmallVec<[_; 2]> = signatures.collect();
         check::check(&self.tree, &signatures, lengths, trace)
             .map_err(|error| error.quoting(&self.source))
     }

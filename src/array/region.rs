@@ -59,6 +59,11 @@ pub trait Sink: Send {
     fn begin(&mut self, element: ElementType, shape: &[usize]) -> Result<Dims<usize>>;
     /// Writes a row-major array whose first element is at `origin`.
     fn write(&mut self, origin: &[usize], block: &Array, threads: Threads) -> Result<()>;
+
+    fn write_whole(&mut self, array: &Array, threads: Threads) -> Result<()> {
+        self.begin(array.element(), array.shape())?;
+        self.write(&vec![0; array.rank()], &array.to_row_major()?, threads)
+    }
 }
 
 /// The shape of a run of about `elements` adjacent elements of a row-major array.

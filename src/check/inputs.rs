@@ -22,6 +22,8 @@ pub enum Lengths {
     Actual,
     /// Any length.
     General,
+    /// Any length, and so does every dimension whose length is not declared.
+    Any,
 }
 
 impl Tree {
@@ -173,7 +175,12 @@ impl Checker<'_> {
                 dims.push(Dim { origin: span, ..dim.clone() });
                 continue;
             }
-            let size = match length.filter(|_| label.is_none() || lengths == Lengths::Actual) {
+            let is_fixed = match lengths {
+                Lengths::Actual => true,
+                Lengths::General => label.is_none(),
+                Lengths::Any => declaration.is_some() && wanted.length.is_some(),
+            };
+            let size = match length.filter(|_| is_fixed) {
                 Some(length) => Size::Known(i64::try_from(length).map_err(|_| {
                     Error::new(Code::Limit, format!("the length {length} is over 2^63"))
                 })?),

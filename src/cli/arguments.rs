@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 
 use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use dimstack::{Format, Options};
+use dimstack::{Backend, Format, Options};
 
 const EXAMPLES: &str = "Examples:
   dimstack run 'MAP :softmax' scores.npy                 each row's softmax
@@ -38,8 +38,12 @@ pub enum Command {
     Translate(Translate),
     /// Time a program with its inputs in memory
     Bench(Bench),
+    /// Build a program a line at a time, with both stacks in the prompt
+    Repl(Sources),
     /// List the vocabulary, or show one word with examples
     Words(Words),
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 /// A program and its inputs.
@@ -72,11 +76,15 @@ pub struct Sources {
     /// The memory budget, such as 256M [default: most of what the process may use]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     memory: Option<u64>,
+    /// Run through the Futhark compiler, on this back end
+    #[arg(long, value_name = "BACKEND", value_parser = backend())]
+    pub futhark: Option<Backend>,
 }
 
 impl Sources {
     pub fn options(&self) -> Options {
         let options = self.threads.into_iter().fold(Options::default(), Options::threads);
+        let options = self.futhark.into_iter().fold(options, Options::futhark);
         self.memory.into_iter().fold(options, Options::memory)
     }
 }
@@ -170,6 +178,28 @@ fn text() -> impl TypedValueParser<Value = String> {
 fn format() -> impl TypedValueParser<Value = Format> {
     PossibleValuesParser::new(Format::ALL.iter().map(|format| format.name()))
         .try_map(|name| name.parse::<Format>())
+}
+
+fn backend() -> impl TypedValueParser<Value = Backend> {
+    let named = |name: String| {
+        Backend::ALL
+            .into_iter()
+            .find(|backend| backend.name() == name)
+            .ok_or("it is not a back end")
+    };
+    PossibleValuesParser::new(Backend::ALL.map(Backend::name)).try_map(named)
+}
+
+/// The script that teaches a shell the commands and options.
+pub fn completions(shell: clap_complete::Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(
+        shell,
+        &mut <Arguments as clap::CommandFactory>::command(),
+        "dimstack",
+        &mut script,
+    );
+    String::from_utf8_lossy(&script).into_owned()
 }
 
 /// A number of bytes, with an optional binary unit: `256M`, `1.5GiB`.

@@ -3,16 +3,22 @@
 use std::time::Instant;
 
 use crate::arguments::Bench;
-use crate::inputs::{Need, pairs};
+use crate::inputs::{Need, held, pairs};
 use crate::{Outcome, terminal};
 
 pub fn run(arguments: &Bench) -> Outcome {
     let (program, inputs) = arguments.job.load(Need::Values)?;
+    // A synced array would take any declared type, so the inputs are checked as they came.
+    program.check(pairs(&inputs))?;
     let inputs = inputs
         .into_iter()
-        .map(|(name, input)| Ok((name, input.load()?)))
+        .map(|(name, input)| Ok((name, held(input.load()?, &arguments.job.sources)?)))
         .collect::<Outcome<_>>()?;
     let options = arguments.job.sources.options();
+    if arguments.job.sources.futhark.is_some() {
+        // Compiling and uploading are not timed.
+        program.run_with(&options, pairs(&inputs))?;
+    }
     let mut times = Vec::new();
     for _ in 0..arguments.runs.get() {
         let start = Instant::now();

@@ -1,14 +1,18 @@
 //! `dimstack explain`.
 
-use dimstack::{Dimension, TraceStep};
+use dimstack::{Dimension, Options, Program, TraceStep};
 
 use crate::arguments::Job;
-use crate::inputs::{Need, pairs};
+use crate::inputs::{Inputs, Need, pairs};
 use crate::{Outcome, terminal};
 
 pub fn run(job: &Job) -> Outcome {
     let (program, inputs) = job.load(Need::Values)?;
-    let explanation = program.explain(&job.sources.options(), pairs(&inputs))?;
+    show(&program, &job.sources.options(), &inputs)
+}
+
+pub fn show(program: &Program, options: &Options, inputs: &Inputs) -> Outcome {
+    let explanation = program.explain(options, pairs(inputs))?;
     let mut rows =
         vec![["word", "dimension stack", "auxiliary stack", "element"].map(str::to_owned)];
     rows.extend(explanation.steps.iter().map(|step| {

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use dimstack::{Code, Error, Format, Input, Program, ReadOptions, Type};
+use dimstack::{Code, Error, Format, Input, Program, ReadOptions, SyncedArray, Type, Value};
 
 use crate::arguments::{Job, Sources, split_name};
 use crate::{Failure, Outcome, terminal};
@@ -20,6 +20,20 @@ pub type Inputs = Vec<(String, Input)>;
 /// The pairs that a [`Program`] takes.
 pub fn pairs(inputs: &Inputs) -> impl Iterator<Item = (&str, &Input)> {
     inputs.iter().map(|(name, input)| (&**name, input))
+}
+
+/// An input for repeated runs, which is uploaded or converted only once. For the engine a large file stays
+/// on disk, and a literal stays weak.
+pub fn held(input: Input, sources: &Sources) -> Outcome<Input> {
+    Ok(match input.value() {
+        Some(value @ Value::Dense(_)) if !input.ty().weak => {
+            (&SyncedArray::new(value.to_array()?)).into()
+        }
+        Some(value @ Value::Proxy(_)) if sources.futhark.is_some() => {
+            (&SyncedArray::new(value.to_array()?)).into()
+        }
+        _ => input,
+    })
 }
 
 pub fn program(argument: &str) -> Outcome<Program> {

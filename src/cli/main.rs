@@ -7,6 +7,7 @@ mod emit;
 mod explain;
 mod inputs;
 mod progress;
+mod repl;
 mod run;
 mod table;
 mod terminal;
@@ -25,6 +26,31 @@ enum Failure {
     Fault(Error),
     /// The command line itself is wrong.
     Usage(String),
+    /// Faults that have been shown already.
+    Reported,
+}
+
+impl Failure {
+    fn status(&self) -> u8 {
+        match self {
+            Self::Fault(error) if error.code() == Code::ClosedPipe => 0,
+            Self::Fault(error) if error.code() == Code::Interrupted => 130,
+            Self::Fault(_) | Self::Reported => 1,
+            Self::Usage(_) => 2,
+        }
+    }
+
+    fn report(&self) -> String {
+        match self {
+            Self::Fault(error) if self.status() != 0 => {
+                error.render(terminal::has_colour(&std::io::stderr()))
+            }
+            Self::Usage(message) => {
+                format!("error: {message}\n\nFor more information, try '--help'.\n")
+            }
+            _ => String::new(),
+        }
+    }
 }
 
 type Outcome<T = ()> = Result<T, Failure>;
@@ -44,16 +70,11 @@ fn main() -> ExitCode {
         Command::Translate(arguments) => translate::run(&arguments),
         Command::Bench(arguments) => bench::run(&arguments),
         Command::Words(arguments) => words::run(&arguments),
+        Command::Repl(sources) => repl::run(&sources),
+        Command::Completions { shell } => terminal::print(arguments::completions(shell)),
     };
-    let (status, report) = match outcome {
-        Ok(()) => (0, String::new()),
-        Err(Failure::Fault(error)) if error.code() == Code::ClosedPipe => (0, String::new()),
-        Err(Failure::Fault(error)) => (1, error.render(terminal::has_colour(&std::io::stderr()))),
-        Err(Failure::Usage(message)) => {
-            (2, format!("error: {message}\n\nFor more information, try '--help'.\n"))
-        }
-    };
+    let Err(failure) = outcome else { return ExitCode::SUCCESS };
     // If standard error is closed too, the status is all that can be said.
-    let _ = std::io::stderr().write_all(report.as_bytes());
-    ExitCode::from(status)
+    let _ = std::io::stderr().write_all(failure.report().as_bytes());
+    ExitCode::from(failure.status())
 }

@@ -2,8 +2,10 @@
 
 use std::io::{BufWriter, IsTerminal, stdout};
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use dimstack::{ArrayFile, Format, Outputs, Staged};
+use dimstack::{ArrayFile, Code, Error, Format, Outputs, Staged};
 
 use crate::arguments::{Run, split_name};
 use crate::inputs::{Need, pairs};
@@ -40,6 +42,17 @@ pub fn run(arguments: &Run) -> Outcome {
         }
     }
 
+    // The first Ctrl-C lets the run remove its temporary files. A second one does not wait for that.
+    let interrupt = Arc::<AtomicBool>::default();
+    let (options, flag) = (options.interrupt(interrupt.clone()), interrupt.clone());
+    if !destinations.is_empty() {
+        let _ = ctrlc::set_handler(move || {
+            if flag.swap(true, Ordering::Relaxed) {
+                std::process::exit(130)
+            }
+        });
+    }
+
     // A result that goes to one file of a suitable format is written as it is computed, and need not fit in memory.
     let mut files: Vec<Option<ArrayFile>> = Vec::new();
     for name in &names {
@@ -71,6 +84,9 @@ pub fn run(arguments: &Run) -> Outcome {
             None if results.iter().len() > 0 => Some(results.stage(path, *format, &options)?),
             _ => None,
         });
+    }
+    if interrupt.load(Ordering::Relaxed) {
+        return Err(Error::new(Code::Interrupted, "the run was interrupted").into());
     }
     staged.into_iter().try_for_each(Staged::commit)?;
 

@@ -71,6 +71,8 @@ codes! {
     Interrupted = 25,
     /// Streamed triplets are not in the order of their rows.
     Unsorted = 26,
+    /// The Futhark compiler, or a program that it compiled, failed.
+    Futhark = 27,
 }
 
 impl fmt::Display for Code {

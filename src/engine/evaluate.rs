@@ -225,8 +225,7 @@ impl<'a> Evaluator<'a> {
         for (sink, array) in sinks.iter_mut().zip(&mut arrays) {
             if let Some((sink, array)) = sink.as_mut().and_then(|sink| Some((sink, array.take()?)))
             {
-                sink.begin(array.element(), array.shape())?;
-                sink.write(&vec![0; array.rank()], &array, self.settings.threads)?;
+                sink.write_whole(&array, self.settings.threads)?;
             }
         }
         Ok(arrays)

@@ -362,9 +362,7 @@ pub fn stage(path: &Path, format: Format, results: &Outputs, threads: Threads) -
     if let (Format::Zarr, [(_, value)]) = (format, &results.iter().collect::<Vec<_>>()[..])
         && let Some(mut file) = ArrayFile::open(path, format)?
     {
-        let array = value.to_array()?.to_row_major()?;
-        file.sink.begin(array.element(), array.shape())?;
-        file.sink.write(&vec![0; array.rank()], &array, threads)?;
+        file.sink.write_whole(&value.to_array()?, threads)?;
         return Ok(file.finish());
     }
     let is_stream =

@@ -110,7 +110,7 @@ impl Staged {
     }
 
     /// Has `write` fill the file that will become `path`, compressed if that ends in `.gz`.
-    pub(crate) fn write(
+    pub fn write(
         path: &Path,
         write: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
     ) -> Result<Self> {

@@ -16,8 +16,33 @@ const SHORT: usize = 48;
 /// Stands for the body of the scope whose number follows.
 const BODY: char = '\u{4}';
 
+/// How several results leave the entry point.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Entry {
+    /// As a tuple, which an executable prints one after another.
+    Plain,
+    /// As a record with the fields `r0`, `r1`, ….
+    Server,
+}
+
+impl Entry {
+    fn results(self, items: impl ExactSizeIterator<Item = String>, sign: &str) -> String {
+        if self == Self::Plain || items.len() == 1 {
+            return tuple(items);
+        }
+        format!(
+            "{{{}}}",
+            items
+                .enumerate()
+                .map(|(k, item)| format!("r{k}{sign} {item}"))
+                .collect::<Vec<_>>()
+                .join(", ")
+        )
+    }
+}
+
 /// The source of `entry main`, after the helpers that it uses.
-pub fn emit(checked: &Checked) -> Result<String> {
+pub fn emit(checked: &Checked, entry: Entry) -> Result<String> {
     let count = checked.values.len();
     let mut emitter = Emitter {
         checked,
@@ -29,7 +54,7 @@ pub fn emit(checked: &Checked) -> Result<String> {
         bindings: vec![Vec::new(); checked.scopes.len()],
         names: Names::default(),
     };
-    let header = emitter.plan()?;
+    let header = emitter.plan(entry)?;
     emitter.write();
     let (header, body) = (emitter.fill(&header), emitter.body(ROOT));
     let entry = format!("{header} =\n{}\n", indent(&body));
@@ -82,17 +107,19 @@ impl Emitter<'_> {
     }
 
     /// Writes the template of each value that is used, from the last to the first, and the header's.
-    fn plan(&mut self) -> Result<String> {
+    fn plan(&mut self, entry: Entry) -> Result<String> {
         let checked = self.checked;
-        let results =
-            tuple(checked.outputs.iter().map(|output| match &checked.values[output.value] {
+        let results = entry.results(
+            checked.outputs.iter().map(|output| match &checked.values[output.value] {
                 value if value.element.is_complex() => {
                     each(&[(named(output.value), value.shape.len())], &|z| {
                         format!("[{0}.0, {0}.1]", z[0])
                     })
                 }
                 _ => reference(output.value),
-            }));
+            }),
+            " =",
+        );
         let guards: Vec<String> = (0..checked.values.len())
             .filter(|&id| matches!(checked.values[id].op, Op::Require(_)))
             .map(named)
@@ -116,10 +143,10 @@ impl Emitter<'_> {
             };
             self.count(&self.templates[id].clone());
         }
-        Ok(self.header())
+        Ok(self.header(entry))
     }
 
-    fn header(&mut self) -> String {
+    fn header(&self, entry: Entry) -> String {
         let checked = self.checked;
         let is_parameter = |id: ValueId| matches!(checked.values[id].op, Op::Dimension(_));
         let written = |id: ValueId| {
@@ -143,7 +170,10 @@ impl Emitter<'_> {
             .inputs
             .iter()
             .for_each(|&(.., id)| header += &format!(" ({}: {})", named(id), written(id)));
-        format!("{header}: {}", tuple(checked.outputs.iter().map(|output| written(output.value))))
+        format!(
+            "{header}: {}",
+            entry.results(checked.outputs.iter().map(|output| written(output.value)), ":")
+        )
     }
 
     fn ending(&mut self, scope: ScopeId, template: String) -> String {

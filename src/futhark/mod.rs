@@ -1,10 +1,15 @@
-//! Futhark source: one untyped expression from the tree, or a whole program from the checked values.
+//! Futhark source: one untyped expression from the tree, or a whole program from the checked values,
+//! and the means to compile and run one.
 
+mod compiler;
 mod emit;
 mod expression;
 mod helpers;
 mod names;
+mod server;
 mod translate;
 
-pub use emit::emit;
+pub use compiler::{Backend, compile};
+pub use emit::{Entry, emit};
+pub use server::Server;
 pub use translate::{Translation, TranslationStep, translate};

@@ -1,0 +1,259 @@
+//! A compiled program in Futhark's server mode, which keeps values on its device between calls.
+//!
+//! From version 0.26 a call has just one output. The entry point therefore always has one, a record if need
+//! be, and the same commands serve 0.25 too.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, BufWriter, Read, Write};
+use std::path::Path;
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::thread::JoinHandle;
+
+use tempfile::TempDir;
+
+use super::compiler::{Backend, quoted};
+use crate::array::{Array, Device, Resident};
+use crate::diagnostic::{Code, Error, Result};
+use crate::formats::futhark as binary;
+use crate::kernels::{ElementType, Threads};
+
+/// The file through which values pass. The server runs in its folder, so no path needs quoting.
+const EXCHANGE: &str = "value";
+
+struct Process {
+    child: Child,
+    input: ChildStdin,
+    output: BufReader<ChildStdout>,
+    /// Gives what it wrote to standard error, once it has ended.
+    errors: Option<JoinHandle<String>>,
+    folder: TempDir,
+    backend: Backend,
+}
+
+pub struct Server {
+    process: Mutex<Process>,
+    variables: AtomicU64,
+    pub uploads: AtomicU64,
+    pub downloads: AtomicU64,
+}
+
+/// A value in the server.
+struct Variable {
+    server: Arc<Server>,
+    name: String,
+    element: ElementType,
+}
+
+impl Drop for Variable {
+    fn drop(&mut self) {
+        // A server that has ended holds nothing.
+        let _ = self.server.process().command(&format!("free {}", self.name));
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // It may have ended already.
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+impl Process {
+    /// Sends one line, and returns the lines of the answer.
+    fn command(&mut self, line: &str) -> Result<Vec<String>> {
+        match self.input.write_all(format!("{line}\n").as_bytes()) {
+            Ok(()) => self.answer(),
+            Err(_) => Err(self.ended("crashed")),
+        }
+    }
+
+    fn answer(&mut self) -> Result<Vec<String>> {
+        let mut lines = Vec::new();
+        loop {
+            let mut line = Vec::new();
+            if !matches!(self.output.read_until(b'\n', &mut line), Ok(1..)) {
+                return Err(self.ended("crashed"));
+            }
+            match (
+                String::from_utf8_lossy(&line).trim_end(),
+                lines.iter().position(|line| line == "%%% FAILURE"),
+            ) {
+                ("%%% OK", None) => return Ok(lines),
+                ("%%% OK", Some(failure)) => {
+                    return Err(Error::new(
+                        Code::Futhark,
+                        format!(
+                            "the Futhark program failed:{}",
+                            quoted(&lines[failure + 1..].join("\n"))
+                        ),
+                    ));
+                }
+                (line, _) => lines.push(line.to_owned()),
+            }
+        }
+    }
+
+    fn ended(&mut self, how: &str) -> Error {
+        let status =
+            self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
+        let errors = self.errors.take().and_then(|errors| errors.join().ok()).unwrap_or_default();
+        Error::new(
+            Code::Futhark,
+            format!("the `{}` program {how} ({status}){}", self.backend, quoted(&errors)),
+        )
+    }
+}
+
+impl Server {
+    pub fn start(executable: &Path, backend: Backend, threads: Threads) -> Result<Arc<Self>> {
+        let folder = tempfile::Builder::new().prefix("dimstack-").tempdir()?;
+        let mut command = Command::new(executable);
+        command
+            .current_dir(folder.path())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        if backend == Backend::Multicore {
+            command.arg("--num-threads").arg(threads.count().to_string());
+        }
+        // It ends when its input does, and on Linux even in the middle of a call.
+        #[cfg(target_os = "linux")]
+        // SAFETY: the closure makes one system call, which is safe between `fork` and `exec`.
+        unsafe {
+            std::os::unix::process::CommandExt::pre_exec(&mut command, || {
+                Ok(rustix::process::set_parent_process_death_signal(Some(
+                    rustix::process::Signal::KILL,
+                ))?)
+            });
+        }
+        // That signal comes when the thread that started it ends, so it gets one that outlives it.
+        let (sender, receiver) = mpsc::channel();
+        let errors = std::thread::spawn(move || {
+            let mut child = command.spawn();
+            let (stderr, mut bytes) =
+                (child.as_mut().ok().and_then(|child| child.stderr.take()), Vec::new());
+            let _ = sender
+                .send(child)
+                .map(|()| stderr.map(|mut stderr| stderr.read_to_end(&mut bytes)));
+            String::from_utf8_lossy(&bytes).into_owned()
+        });
+        let mut child = receiver.recv().expect("the thread always answers").map_err(|error| {
+            Error::new(Code::Futhark, error.to_string()).within(executable.display())
+        })?;
+        let (input, output) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
+        let mut process = Process {
+            child,
+            input,
+            output: BufReader::new(output),
+            errors: Some(errors),
+            folder,
+            backend,
+        };
+        if let Err(error) = process.answer() {
+            return Err(Error::new(
+                Code::Futhark,
+                error.diagnostics()[0].message.replacen("crashed", "could not start", 1),
+            )
+            .help(backend.needs()));
+        }
+        Ok(Arc::new(Self {
+            process: Mutex::new(process),
+            variables: 0.into(),
+            uploads: 0.into(),
+            downloads: 0.into(),
+        }))
+    }
+
+    fn process(&self) -> MutexGuard<'_, Process> {
+        self.process.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(self.process().child.try_wait(), Ok(None))
+    }
+
+    /// The variable that the command for its name makes.
+    fn variable(
+        self: &Arc<Self>,
+        element: ElementType,
+        make: impl FnOnce(&mut Process, &str) -> Result<Vec<String>>,
+    ) -> Result<Arc<Variable>> {
+        let name = format!("v{}", self.variables.fetch_add(1, Ordering::Relaxed));
+        make(&mut self.process(), &name)?;
+        Ok(Arc::new(Variable { server: self.clone(), name, element }))
+    }
+
+    /// Calls the entry point. Each result's type is given as its element and its rank, and comes back with its shape.
+    pub fn call(
+        self: &Arc<Self>,
+        inputs: &[Resident],
+        results: &[(ElementType, usize)],
+    ) -> Result<Vec<(Resident, Vec<usize>)>> {
+        let names: Vec<&str> = inputs.iter().map(|input| &*variable_of(input).name).collect();
+        let whole = self.variable(results[0].0, |process, name| {
+            process.command(&format!("call main {name} {}", names.join(" ")))
+        })?;
+        let result = |(k, &(element, rank)): (usize, &(ElementType, usize))| {
+            let variable = match results.len() {
+                1 => whole.clone(),
+                _ => self.variable(element, |process, name| {
+                    process.command(&format!("project {name} {} r{k}", whole.name))
+                })?,
+            };
+            let lengths = if rank > 0 {
+                self.process().command(&format!("shape {}", variable.name))?
+            } else {
+                Vec::new()
+            };
+            let shape: Vec<usize> = lengths
+                .iter()
+                .flat_map(|line| line.split_whitespace())
+                .filter_map(|length| length.parse().ok())
+                .take(rank)
+                .collect();
+            Ok((variable as Resident, shape))
+        };
+        results.iter().enumerate().map(result).collect()
+    }
+}
+
+fn variable_of(resident: &Resident) -> &Variable {
+    resident.downcast_ref().expect("a server is given only its own values")
+}
+
+impl Device for Server {
+    fn upload(self: Arc<Self>, array: &Array) -> Result<Resident> {
+        self.uploads.fetch_add(1, Ordering::Relaxed);
+        let variable = self.variable(array.element(), |process, name| {
+            let path = process.folder.path().join(EXCHANGE);
+            let mut file = BufWriter::new(File::create(&path)?);
+            binary::write(&mut file, array).and_then(|()| Ok(file.flush()?))?;
+            let rank = array.rank() + usize::from(array.element().is_complex());
+            let answer = process.command(&format!(
+                "restore {EXCHANGE} {name} {}{}",
+                "[]".repeat(rank),
+                array.element().part()
+            ));
+            fs::remove_file(path)?;
+            answer
+        });
+        Ok(variable?)
+    }
+
+    fn download(&self, resident: &Resident) -> Result<Array> {
+        self.downloads.fetch_add(1, Ordering::Relaxed);
+        let (Variable { name, element, .. }, mut process) = (variable_of(resident), self.process());
+        let path = process.folder.path().join(EXCHANGE);
+        process.command(&format!("store {EXCHANGE} {name}"))?;
+        let bytes = crate::formats::Origin::open(&path)?.bytes(Threads::ONE)?;
+        fs::remove_file(path)?;
+        let (array, _) = binary::parse(bytes.bytes())?;
+        if element.is_complex() {
+            array.reinterpreted(*element, &array.shape()[..array.rank() - 1])
+        } else {
+            Ok(array)
+        }
+    }
+}
