@@ -47,10 +47,12 @@ pub struct Explanation {
     pub plan: String,
 }
 
-pub(super) type Inputs<N> = SmallVec<[(N, Input); 2]>;
+pub(super) type Inputs = SmallVec<[(String, Input); 2]>;
 
-pub(super) fn collect<N, I: Into<Input>>(inputs: impl IntoIterator<Item = (N, I)>) -> Inputs<N> {
-    inputs.into_iter().map(|(name, input)| (name, input.into())).collect()
+pub(super) fn collect<N: AsRef<str>, I: Into<Input>>(
+    inputs: impl IntoIterator<Item = (N, I)>,
+) -> Inputs {
+    inputs.into_iter().map(|(name, input)| (name.as_ref().into(), input.into())).collect()
 }
 
 impl Program {
@@ -155,9 +157,9 @@ impl Program {
         self.source_for(&inputs, Lengths::General, Entry::Plain)
     }
 
-    pub(super) fn source_for<N: AsRef<str>>(
+    pub(super) fn source_for(
         &self,
-        inputs: &Inputs<N>,
+        inputs: &Inputs,
         lengths: Lengths,
         entry: Entry,
     ) -> Result<String> {
@@ -190,10 +192,18 @@ impl Program {
         inputs: impl IntoIterator<Item = (N, I)>,
         files: &mut [Option<&mut ArrayFile>],
     ) -> Result<Outputs> {
-        let inputs = collect(inputs);
+        self.run_collected(options, &collect(inputs), files)
+    }
+
+    pub(super) fn run_collected(
+        &self,
+        options: &Options,
+        inputs: &Inputs,
+        files: &mut [Option<&mut ArrayFile>],
+    ) -> Result<Outputs> {
         if options.futhark.is_some() {
             let mut results = Vec::new();
-            for (k, (name, value)) in self.run_on_device(options, &inputs)?.iter().enumerate() {
+            for (k, (name, value)) in self.run_on_device(options, inputs)?.iter().enumerate() {
                 match files.get_mut(k).and_then(Option::as_mut) {
                     Some(file) => file.write_whole(&value.to_array()?, options.settings.threads)?,
                     None => results.push((name.map(str::to_owned), value.clone())),
@@ -201,7 +211,7 @@ impl Program {
             }
             return Ok(results.into_iter().collect());
         }
-        let checked = self.checked(&inputs, Lengths::Actual, None)?;
+        let checked = self.checked(inputs, Lengths::Actual, None)?;
         let values = checked.inputs.iter().map(|(name, position, id)| {
             inputs
                 .get(*position)
@@ -225,16 +235,16 @@ impl Program {
             .collect())
     }
 
-    pub(super) fn checked<N: AsRef<str>>(
+    pub(super) fn checked(
         &self,
-        inputs: &[(N, Input)],
+        inputs: &Inputs,
         lengths: Lengths,
         trace: Option<&mut Vec<TraceStep>>,
     ) -> Result<Checked> {
         let declared = |position: usize| {
             Some(
                 self.declarations(
-                    &inputs.iter().map(|input| input.0.as_ref()).collect::<Vec<_>>(),
+                    &inputs.iter().map(|input| input.0.as_str()).collect::<Vec<_>>(),
                 )
                 .ok()?[position]?
                     .element,
@@ -243,7 +253,7 @@ impl Program {
         let signatures = inputs
             .iter()
             .enumerate()
-            .map(|(position, (name, input))| (name.as_ref(), input.ty_for(|| declared(position))));
+            .map(|(position, (name, input))| (name.as_str(), input.ty_for(|| declared(position))));
         let signatures: SmallVec<[_; 2]> = signatures.collect();
         check::check(&self.tree, &signatures, lengths, trace)
             .map_err(|error| error.quoting(&self.source))

@@ -90,15 +90,15 @@ impl Program {
     }
 
     /// The program as it is checked for these inputs, and its source for inputs of any lengths.
-    fn for_device<N: AsRef<str>>(&self, inputs: &Inputs<N>) -> Result<(Checked, String)> {
+    fn for_device(&self, inputs: &Inputs) -> Result<(Checked, String)> {
         if let Some((name, _)) = inputs
             .iter()
             .find(|(_, input)| matches!(input.value(), Some(Value::Sparse(_) | Value::Stream(_))))
         {
-            let name = if name.as_ref().is_empty() {
+            let name = if name.as_str().is_empty() {
                 "the input".into()
             } else {
-                format!("the input `{}`", name.as_ref())
+                format!("the input `{}`", name.as_str())
             };
             let error = Error::new(
                 Code::Futhark,
@@ -112,11 +112,7 @@ impl Program {
         Ok((checked, self.source_for(inputs, Lengths::Any, Entry::Server)?))
     }
 
-    pub(super) fn run_on_device<N: AsRef<str>>(
-        &self,
-        options: &Options,
-        inputs: &Inputs<N>,
-    ) -> Result<Outputs> {
+    pub(super) fn run_on_device(&self, options: &Options, inputs: &Inputs) -> Result<Outputs> {
         let pairs = || inputs.iter().map(|(name, input)| (name, input));
         let results = self.start(options, pairs())?.call(pairs())?;
         let names = self.check(pairs())?.into_iter().map(|result| result.0);
@@ -161,10 +157,8 @@ impl RunningProgram {
                 self.options.settings.check_interrupt()?;
                 // Futhark knows only which assertion failed. The engine finds the same fault, with its word and its value.
                 let is_assertion = failure.diagnostics()[0].message.contains("Backtrace");
-                let again = is_assertion.then(|| {
-                    self.program
-                        .run_with(&self.options, inputs.iter().map(|(name, input)| (name, input)))
-                });
+                let again = is_assertion
+                    .then(|| self.program.run_collected(&self.options, &inputs, &mut []));
                 Err(again
                     .and_then(Result::err)
                     .filter(|error| error.code() != Code::Memory)

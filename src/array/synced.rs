@@ -323,11 +323,7 @@ impl SyncedArray {
             };
             let result = edit(own.view_mut()?)?;
             let own = own.converted(parent.element())?;
-            return parent
-                .write(own.element(), Contents::Keep, |view| {
-                    view.subset(0, rows.clone(), 1)?.assign(&own)
-                })
-                .map(|()| result);
+            return parent.write_rows(rows.clone(), &own).map(|()| result);
         }
         let mut state = self.state();
         self.make_head(&mut state, element, &Location::HOST, contents)?;
@@ -335,6 +331,10 @@ impl SyncedArray {
             Stored::Host(array) => edit(array.view_mut()?),
             Stored::Device(..) => unreachable!("the head was just made in this process"),
         }
+    }
+
+    fn write_rows(&self, rows: Range<usize>, values: &Array) -> Result<()> {
+        self.write(values.element(), Contents::Keep, |view| view.subset(0, rows, 1)?.assign(values))
     }
 
     fn replace(&self, copies: Vec<(ElementType, Stored)>, pending: Option<Scalar>) {

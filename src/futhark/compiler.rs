@@ -101,7 +101,9 @@ fn run(command: &mut Command, failure: &str) -> Result<Output> {
 
 fn key(parts: &[&[u8]]) -> String {
     let mut hasher = blake3::Hasher::new();
-    parts.iter().for_each(|part| drop(hasher.update(&part.len().to_le_bytes()).update(part)));
+    for part in parts {
+        hasher.update(&part.len().to_le_bytes()).update(part);
+    }
     hasher.finalize().to_hex()[..32].into()
 }
 

@@ -1,7 +1,7 @@
 //! A session is one program that grows a line at a time. A line that fails leaves it as it was.
 
 use std::ffi::OsStr;
-use std::io::{IsTerminal, Write, stdout};
+use std::io::{IsTerminal, stdout};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
