@@ -12,6 +12,7 @@ use crate::value::Value;
 pub struct Input(Kind);
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each input")]
 enum Kind {
     Value { value: Value, weak: bool },
     Synced(SyncedArray),

@@ -36,9 +36,12 @@ impl Buffer {
     /// `length` bytes with arbitrary contents.
     pub fn new(length: usize) -> Result<Self> {
         if length < SMALLEST_POOLED {
-            let mut words = vec![0u64; length.div_ceil(8)];
+            // All but tiny buffers start on a cache line, so that no vector lies across two.
+            let slack = if length < 1024 { 0 } else { 7 };
+            let mut words = vec![0u64; length.div_ceil(8) + slack];
+            let skip = words.as_ptr().align_offset(64).min(slack);
             return Ok(Self {
-                start: words.as_mut_ptr().cast(),
+                start: words[skip..].as_mut_ptr().cast(),
                 length,
                 owner: Owner::Words(words),
             });
@@ -58,6 +61,15 @@ impl Buffer {
     pub fn from_vec<T: NoUninit + Send + Sync>(mut values: Vec<T>) -> Self {
         let (start, length) = (values.as_mut_ptr().cast(), size_of_val(&values[..]));
         Self { start, length, owner: Owner::Caller(Box::new(values)) }
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn from_mapping(mut mapping: MmapMut) -> Self {
+        Self {
+            start: mapping.as_mut_ptr(),
+            length: mapping.len(),
+            owner: Owner::Caller(Box::new(mapping)),
+        }
     }
 
     /// The first byte. Writing through it is sound only while nothing else uses that place.

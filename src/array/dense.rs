@@ -261,7 +261,7 @@ impl Array {
 /// What the engine and the file formats need.
 impl Array {
     /// `layout` must lie within `buffer`.
-    fn from_parts(buffer: Buffer, element: ElementType, layout: Layout) -> Self {
+    pub(crate) fn from_parts(buffer: Buffer, element: ElementType, layout: Layout) -> Self {
         Self { buffer: Arc::new(buffer), element, layout, derived: false }
     }
 

@@ -51,6 +51,11 @@ pub trait Source: Send + Sync {
     fn grain(&self) -> Dims<usize>;
     /// A row-major array of the region's elements.
     fn read(&self, region: &Region, threads: Threads) -> Result<Array>;
+
+    /// The same, for a caller that drops the array within moments.
+    fn read_briefly(&self, region: &Region, threads: Threads) -> Result<Array> {
+        self.read(region, threads)
+    }
 }
 
 /// An array that is written a box at a time.

@@ -130,17 +130,20 @@ impl<'a> Lifter<'a> {
     /// The `MAP`s that a value differs along, outermost first. What a loop carries may come to differ
     /// along any that the loop does.
     pub fn frame(&self, id: ValueId) -> Dims<ScopeId> {
-        let mut frame = Dims::new();
-        for &scope in &self.checked.values[id].varies {
-            match &self.checked.scopes[scope] {
-                check::Scope { is_map: true, .. } => frame.push(scope),
-                check::Scope { result, .. } => {
-                    frame.extend(result.iter().flat_map(|&whole| self.frame(whole)))
+        let mut frame: Dims<ScopeId> = self.checked.values[id].varies.iter().copied().collect();
+        let mut next = 0;
+        while let Some(&scope) = frame.get(next) {
+            let whole =
+                self.checked.scopes[scope].result.filter(|_| !self.checked.scopes[scope].is_map);
+            for &outer in whole.iter().flat_map(|&whole| &self.checked.values[whole].varies) {
+                if !frame.contains(&outer) {
+                    frame.push(outer);
                 }
             }
+            next += 1;
         }
+        frame.retain(|scope| self.checked.scopes[*scope].is_map);
         frame.sort_unstable();
-        frame.dedup();
         frame
     }
 

@@ -41,12 +41,12 @@ pub fn run(
                 |arg: usize| BitMatrix::pack(matrix(arg).bytes(), matrix_shape(&args[arg]), within);
             let outcome = match routine {
                 Routine::Closure => {
-                    return Ok(bits(0)?.closed(settings.isa, within).unpack(out, within));
+                    bits(0)?.closed(settings.isa, within).unpack(out, within);
+                    Ok(())
                 }
                 Routine::BooleanProduct => {
-                    return Ok(bits(0)?
-                        .times(&bits(1)?, settings.isa, within)?
-                        .unpack(out, within));
+                    bits(0)?.times(&bits(1)?, settings.isa, within)?.unpack(out, within);
+                    Ok(())
                 }
                 Routine::Eigen { epsilon } => {
                     let epsilon = if epsilon == ElementType::F32 {

@@ -3,11 +3,11 @@
 use super::execute::Strided;
 use super::{Address, Settings};
 use crate::array::Array;
-use crate::kernels::sort::{self, Key, LANES, Network, Sorter};
+use crate::kernels::sort::{self, Aligned, Key, LANES, Network, Sorter};
 use crate::kernels::{self, Block, ElementType, Isa, Loop, Nest, Plane, Threads};
 
 /// The longest lanes that a network sorts faster than quicksort.
-const SHORT: usize = 768;
+const SHORT: usize = 1536;
 /// A single lane this long is shared between threads.
 const LONG: usize = 1 << 16;
 
@@ -46,10 +46,17 @@ fn sort_lanes<K: Key + Into<i64>>(
     let across = outer.remove(longest);
 
     let lanes = across.length * outer.iter().map(|outer| outer.length).product::<usize>();
-    let network = (length <= SHORT && across.length >= LANES / 4).then(|| Network::new(length));
+    let network = (length <= SHORT && across.length >= LANES / 4).then(|| match wanted {
+        Wanted::Ranks(ranks) if lanes > 4 * LANES => Network::new(length).only_for(ranks),
+        _ => Network::new(length),
+    });
     let is_adjacent = values.strides[axis].abs() == 1 && out_strides[axis] == 1;
-    let width = if network.is_some() || (!is_adjacent && length <= LONG) { LANES } else { 1 };
     let threads = settings.threads.for_work(lanes * length * 3);
+    let width = match network {
+        Some(_) => LANES,
+        None if is_adjacent || length > LONG => 1,
+        None => lanes.div_ceil(4 * threads.count()).min(LANES),
+    };
     let (over_lanes, in_lane) = if length >= LONG && lanes < threads.count() {
         (Threads::ONE, threads)
     } else {
@@ -105,9 +112,9 @@ struct Batch<'a, K> {
     length: usize,
     network: Option<&'a Network>,
     threads: Threads,
-    keys: Vec<K>,
+    keys: Aligned<K>,
     /// For an order: the leading bits of each key, and then its position.
-    tagged: Vec<i64>,
+    tagged: Aligned<i64>,
     sorters: (Option<Sorter<K>>, Option<Sorter<i64>>),
 }
 
@@ -124,8 +131,8 @@ impl<'a, K: Key + Into<i64>> Batch<'a, K> {
             length,
             network,
             threads,
-            keys: bytemuck::zeroed_vec(width * length),
-            tagged: Vec::new(),
+            keys: Aligned::new(width * length),
+            tagged: Aligned::new(0),
             sorters: (None, None),
         }
     }
@@ -159,7 +166,7 @@ impl<'a, K: Key + Into<i64>> Batch<'a, K> {
             return (self.keys.as_mut_ptr().cast(), length);
         };
         // There may be more ranks than values, so the picks get room of their own.
-        self.tagged.resize(lanes * lane_step + ranks.len() * step, 0);
+        self.tagged.require(lanes * lane_step + ranks.len() * step);
         let picks: &mut [K] = bytemuck::cast_slice_mut(&mut self.tagged);
         for lane in 0..lanes {
             for (k, rank) in ranks.iter().enumerate() {
@@ -180,10 +187,12 @@ impl<'a, K: Key + Into<i64>> Batch<'a, K> {
         let tag_bits = length.next_power_of_two().ilog2();
         let dropped = (64 - high.abs_diff(low).leading_zeros() + tag_bits).saturating_sub(63);
         let leading = |key: K| ((wide(key).wrapping_sub(low) as u64 >> dropped) << tag_bits) as i64;
-        self.tagged.clear();
-        for keys in self.keys.chunks(if step == 1 { length } else { self.keys.len() }) {
-            let position = |k: usize| (k >> step.ilog2()) as i64;
-            self.tagged.extend(keys.iter().enumerate().map(|(k, &key)| leading(key) | position(k)));
+        self.tagged.require(self.keys.len());
+        let run = if step == 1 { length } else { self.keys.len() };
+        for (tags, keys) in self.tagged.chunks_mut(run).zip(self.keys.chunks(run)) {
+            for (k, (tag, &key)) in tags.iter_mut().zip(keys).enumerate() {
+                *tag = leading(key) | (k >> step.ilog2()) as i64;
+            }
         }
         sort_each(
             (self.isa, self.network, self.threads, lanes, length),

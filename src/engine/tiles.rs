@@ -15,9 +15,12 @@ use super::execute::Slots;
 use super::{Address, Settings};
 use crate::array::{Array, Buffer, Dims};
 use crate::diagnostic::{Code, Error, Result};
-use crate::kernels::{Block, Plane, Reducer, Scalar};
+use crate::kernels::{Block, Plane, Reducer, Scalar, prefetch};
 use crate::plan::{Instruction, Parameter, Program, Role, StepKind, Tiled};
 use crate::words;
+
+/// The bytes above which an array is taken not to be in the cache.
+const CACHED: f64 = 8e6;
 
 /// Where a step's access starts, and how it moves from tile to tile.
 struct Cursor {
@@ -27,6 +30,8 @@ struct Cursor {
     strides: Dims<isize>,
     /// The bytes from one part's totals to the next.
     part_stride: usize,
+    /// The cache lines of a tile, if tiles follow each other in a large array.
+    lines: usize,
 }
 
 /// The totals of all parts for one slot, a row each.
@@ -63,8 +68,18 @@ pub fn run(tiled: &Tiled, slots: &mut Slots, settings: &Settings) -> Result<()> 
                 None => {}
             }
         }
-        let strides = tiled.tiled.iter().map(|&axis| step.stride(axis) * size as isize).collect();
+        let strides: Dims<isize> =
+            tiled.tiled.iter().map(|&axis| step.stride(axis) * size as isize).collect();
+        let bytes = tiled.shape.volume(access.position.axes()) * size;
+        let step_bytes = tiled
+            .tiled
+            .last()
+            .map(|&axis| tiled.shape.extents[axis] * size * step.stride(axis).max(0) as usize);
+        let is_large = tiled.stage.volume(access.position.axes()) * size as f64 > CACHED;
+        let streams =
+            step.memory().is_some() && is_large && step_bytes == Some(bytes) && bytes <= 16 << 10;
         cursors.push(Cursor {
+            lines: if streams { bytes.div_ceil(64) } else { 0 },
             entry: 2 * k,
             start: Address(Address(start).plus(access.position.offset, size)),
             strides,
@@ -217,7 +232,15 @@ impl<'a> Worker<'a> {
             table[cursor.entry] =
                 cursor.start.plus(steps.sum::<isize>() + (part * cursor.part_stride) as isize, 1);
         }
-        for instruction in &program.instructions {
+        let count = program.instructions.len();
+        for (k, instruction) in program.instructions.iter().enumerate() {
+            // Memory would stand idle while the later instructions work in the cache, so each asks for its share of the next tile.
+            for cursor in self.cursors.iter().filter(|cursor| k > 0 && cursor.lines > 0) {
+                let share = cursor.lines.div_ceil(count - 1);
+                for line in (k - 1) * share..cursor.lines.min(k * share) {
+                    prefetch(table[cursor.entry].wrapping_add(64 * (cursor.lines + line)));
+                }
+            }
             let mut block = instruction.nest.block(instruction.operands.map(|entry| table[entry]));
             block.fresh = instruction.fresh;
             block.parameter = match instruction.parameter {

@@ -113,7 +113,7 @@ pub fn rebound(body: &Block) -> Vec<&Name> {
     let mut seen = rustc_hash::FxHashSet::default();
     let names = body.iter().flat_map(|node| match &node.kind {
         NodeKind::Let(name) => vec![name],
-        NodeKind::Loop { body, .. } => rebound(body),
+        NodeKind::Loop { body, .. } => stacker::maybe_grow(64 << 10, 1 << 20, || rebound(body)),
         _ => Vec::new(),
     });
     names.filter(|&name| seen.insert(name)).collect()

@@ -127,18 +127,19 @@ impl Binary {
 
     fn float<S: Simd>(self, simd: S, element: ElementType) -> Kernel {
         for_float!(element, T => match self {
-            Self::Add => map!(simd, |a, b: T| a + b),
-            Self::Sub => map!(simd, |a, b: T| a - b),
-            Self::Mul => map!(simd, |a, b: T| a * b),
-            Self::Div => map!(simd, |a, b: T| a / b),
-            Self::Pow => map!(simd, |a, b: T| a.powf(b)),
-            Self::Mod => map!(simd, |a, b: T| match a % b {
-                0.0 => T::copysign(0.0, b),
-                remainder if (remainder < 0.0) != (b < 0.0) => remainder + b,
-                remainder => remainder,
-            }),
-            _ => unreachable!("{self:?} is an integer function"),
-        })
+                   Self::Add => map!(simd, |a, b: T| a + b),
+                   Self::Sub => map!(simd, |a, b: T| a - b),
+                   Self::Mul => map!(simd, |a, b: T| a * b),
+                   Self::Div => map!(simd, |a, b: T| a / b),
+                   Self::Pow if element == ElementType::F32 => map!(simd, |a, b: f32| super::math::power(simd, a, b)),
+        Self::Pow => map!(simd, |a, b: f64| a.powf(b)),
+                   Self::Mod => map!(simd, |a, b: T| match a % b {
+                       0.0 => T::copysign(0.0, b),
+                       remainder if (remainder < 0.0) != (b < 0.0) => remainder + b,
+                       remainder => remainder,
+                   }),
+                   _ => unreachable!("{self:?} is an integer function"),
+               })
     }
 
     fn complex<S: Simd>(self, simd: S, element: ElementType) -> Kernel {

@@ -8,7 +8,7 @@ use num_complex::Complex64;
 use super::ElementType::{self, *};
 use super::fold::{Fold, Scatter, Segments};
 use super::math::{double, single};
-use super::{Isa, Kernel, Number, Scalar};
+use super::{Element, Isa, Kernel, Number, Scalar};
 
 /// How the values along some dimensions become one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -75,7 +75,7 @@ where
 
 /// A loop that can be compiled around any [`Combine`].
 pub(super) trait Driver {
-    fn kernel<S: Simd, A: Copy, T: Copy, const PAIRS: bool>(
+    fn kernel<S: Simd, A: Copy, T: Element, const PAIRS: bool>(
         simd: S,
         combine: impl Combine<A, T>,
     ) -> Kernel;

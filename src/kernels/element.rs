@@ -63,16 +63,19 @@ impl ElementType {
     }
 
     /// Whether this is `f16`, `f32` or `f64`.
+    #[inline]
     pub fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::F32 | Self::F64)
     }
 
     /// Whether this is `c64` or `c128`.
+    #[inline]
     pub fn is_complex(self) -> bool {
         matches!(self, Self::C64 | Self::C128)
     }
 
     /// Whether this is `bool` or an integer type.
+    #[inline]
     pub fn is_whole(self) -> bool {
         !self.is_float() && !self.is_complex()
     }

@@ -1,20 +1,53 @@
 //! The loops of reductions: down rows, along rows, and by label.
 
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 
 use fearless_simd::Simd;
 
 use super::combine::{Combine, Driver};
 use super::elementwise::{read, write};
-use super::{Block, Kernel, Plane};
+use super::{Block, Element, Kernel, Plane, prefetch};
 
 /// Rows that lie far apart are read this many at a time, which the prefetcher can follow.
 const STREAMS: usize = 8;
 
+/// Adjacent rows shorter than this are reduced down their columns many at a time, as one long row.
+const NARROW_ROWS: usize = 32;
+
+/// How many of these adjacent rows a reduction down the columns takes as one.
+pub fn rows_as_one(rows: usize, columns: usize) -> usize {
+    if columns < NARROW_ROWS && rows >= 8 * NARROW_ROWS { NARROW_ROWS } else { 1 }
+}
+
+/// A block of narrow rows as two: long rows whose totals go to `lanes`, and the last few as they are.
+#[inline(always)]
+fn folded<A>(block: &Block, lanes: *mut u8) -> Option<[Block; 2]> {
+    let Block { rows, columns, out, args: [a, ..], fresh, .. } = *block;
+    let group = rows_as_one(rows, columns);
+    if group == 1 || (a.row, a.column, out.row, out.column) != (columns as isize, 1, 0, 1) {
+        return None;
+    }
+    let (long, width) = ((rows - 1) / group, group * columns);
+    let wide = Block::new(
+        long,
+        width,
+        Plane { start: lanes, ..out },
+        &[Plane { row: width as isize, ..a }],
+    );
+    let rest = Block::new(
+        rows - long * group,
+        columns,
+        out,
+        &[Plane { start: a.at::<A>(long * group, 0).cast(), ..a }],
+    );
+    Some([Block { fresh: true, ..wide }, Block { fresh, ..rest }])
+}
+
 pub(super) struct Fold;
 
 impl Driver for Fold {
-    fn kernel<S: Simd, A: Copy, T: Copy, const PAIRS: bool>(
+    fn kernel<S: Simd, A: Copy, T: Element, const PAIRS: bool>(
         simd: S,
         combine: impl Combine<A, T>,
     ) -> Kernel {
@@ -22,16 +55,41 @@ impl Driver for Fold {
             simd,
             #[inline(always)]
             move |block| {
-                let a = block.args[0];
-                let b = if PAIRS { block.args[1] } else { a };
-                // Every reduction of pairs is symmetric.
-                let (a, b) = if a.column == 0 && b.column == 1 { (b, a) } else { (a, b) };
-                // SAFETY: the contract of `Kernel::run`, and each arm has the strides it assumes.
-                unsafe {
-                    match (a.column, b.column, block.out.column) {
-                        (1, 0, 0 | 1) if PAIRS => Pass::<_, true> { combine, block, a, b }.run(),
-                        (1, 1, 0 | 1) => Pass::<_, false> { combine, block, a, b }.run(),
-                        _ => Pass::<_, false> { combine, block, a, b }.one_by_one(),
+                let mut lanes = [MaybeUninit::<T>::uninit(); NARROW_ROWS * NARROW_ROWS];
+                let folded =
+                    (!PAIRS).then(|| folded::<A>(block, lanes.as_mut_ptr().cast())).flatten();
+                for block in folded.as_ref().map_or(std::slice::from_ref(block), |both| both) {
+                    let a = block.args[0];
+                    let b = if PAIRS { block.args[1] } else { a };
+                    // Every reduction of pairs is symmetric.
+                    let (a, b) = if a.column == 0 && b.column == 1 { (b, a) } else { (a, b) };
+                    // SAFETY: the contract of `Kernel::run`, which `folded` keeps, and each arm has the strides it assumes.
+                    unsafe {
+                        match (a.column, b.column, block.out.column) {
+                            (1, 0, 0) if PAIRS && T::TYPE.is_whole() => {
+                                Pass::<_, true> { combine, block, a, b }.search()
+                            }
+                            (1, 0, 0 | 1) if PAIRS => {
+                                Pass::<_, true> { combine, block, a, b }.run()
+                            }
+                            (1, 1, 0 | 1) => Pass::<_, false> { combine, block, a, b }.run(),
+                            _ => Pass::<_, false> { combine, block, a, b }.one_by_one(),
+                        }
+                    }
+                }
+                if let Some([wide, _]) = folded {
+                    // SAFETY: the first pass has set these lanes, and the totals are one row of `out`.
+                    let (lanes, totals) = unsafe {
+                        (
+                            read::<T>(&wide.out, 0, wide.columns),
+                            write::<T>(&block.out, 0, block.columns),
+                        )
+                    };
+                    for row in lanes.chunks_exact(block.columns) {
+                        totals
+                            .iter_mut()
+                            .zip(row)
+                            .for_each(|(total, &lane)| *total = combine.merge(*total, lane));
                     }
                 }
                 false
@@ -52,7 +110,7 @@ struct Pass<'a, C, const REPEATS: bool> {
 
 impl<C, const REPEATS: bool> Pass<'_, C, REPEATS> {
     #[inline(always)]
-    unsafe fn run<A: Copy, T: Copy>(&self)
+    unsafe fn run<A: Copy, T: Element>(&self)
     where
         C: Combine<A, T>,
     {
@@ -134,6 +192,11 @@ impl<C, const REPEATS: bool> Pass<'_, C, REPEATS> {
             unsafe {
                 let mut totals = if fresh { [self.combine.identity(); N] } else { *place };
                 for row in first..end {
+                    for line in 0..N * size_of::<A>() / 64 {
+                        prefetch(
+                            self.a.at::<A>(row + STREAMS, column).wrapping_byte_add(64 * line),
+                        );
+                    }
                     self.step(&mut totals, (row, column), (if out.row == 0 { row } else { 0 }, 0));
                 }
                 *place = totals;
@@ -145,7 +208,7 @@ impl<C, const REPEATS: bool> Pass<'_, C, REPEATS> {
 
     /// Reduces each row.
     #[inline(always)]
-    unsafe fn along<A: Copy, T: Copy, const WIDE: usize, const NARROW: usize>(&self)
+    unsafe fn along<A: Copy, T: Element, const WIDE: usize, const NARROW: usize>(&self)
     where
         C: Combine<A, T>,
     {
@@ -153,22 +216,23 @@ impl<C, const REPEATS: bool> Pass<'_, C, REPEATS> {
         let combine = self.combine;
         for row in 0..rows {
             let mut narrow = [combine.identity(); NARROW];
-            let mut column = 0;
+            // Integers may be combined in any order, so the compiler vectorises their plain loop, and does it best.
+            let (mut column, in_lanes) = (0, if T::TYPE.is_whole() { 0 } else { columns });
             // SAFETY: the caller's promise, and each step is kept within the row.
             unsafe {
-                if columns >= WIDE {
+                if in_lanes >= WIDE {
                     let mut wide = [combine.identity(); WIDE];
                     while column + WIDE <= columns {
                         self.step(&mut wide, (row, column), (column, 1));
                         column += WIDE;
                     }
-                    for part in through_memory(&wide).as_chunks::<NARROW>().0 {
+                    for part in through_memory(wide).as_chunks::<NARROW>().0 {
                         for (total, &value) in narrow.iter_mut().zip(part) {
                             *total = combine.merge(*total, value);
                         }
                     }
                 }
-                while column + NARROW <= columns {
+                while column + NARROW <= in_lanes {
                     self.step(&mut narrow, (row, column), (column, 1));
                     column += NARROW;
                 }
@@ -176,17 +240,58 @@ impl<C, const REPEATS: bool> Pass<'_, C, REPEATS> {
                 for column in column..columns {
                     self.step(&mut tail, (row, column), (column, 1));
                 }
-                let mut lanes = *through_memory(&narrow);
-                let mut width = NARROW / 2;
-                while width > 0 {
-                    for lane in 0..width {
-                        lanes[lane] = combine.merge(lanes[lane], lanes[lane + width]);
+                let (place, mut total) = (out.at::<T>(row, 0), tail[0]);
+                if in_lanes >= NARROW {
+                    let mut lanes = through_memory(narrow);
+                    let mut width = NARROW / 2;
+                    while width > 0 {
+                        for lane in 0..width {
+                            lanes[lane] = combine.merge(lanes[lane], lanes[lane + width]);
+                        }
+                        width /= 2;
                     }
-                    width /= 2;
+                    total = combine.merge(lanes[0], total);
                 }
-                let (place, total) = (out.at::<T>(row, 0), combine.merge(lanes[0], tail[0]));
                 let is_first = fresh && (row == 0 || out.row != 0);
                 *place = if is_first { total } else { combine.merge(*place, total) };
+            }
+        }
+    }
+
+    /// Reduces each row to the first position that changes the total, and reads no further.
+    #[inline(always)]
+    unsafe fn search<A: Copy, T: Element>(&self)
+    where
+        C: Combine<A, T>,
+    {
+        const STRETCH: usize = 64;
+        let Block { rows, columns, out, fresh, parameter, .. } = *self.block;
+        let (combine, none) = (self.combine, self.combine.identity());
+        for row in 0..rows {
+            // SAFETY: the caller's promise covers this row of each plane.
+            let (values, wanted, place) = unsafe {
+                (
+                    read::<A>(&self.a, row, columns),
+                    *self.b.at::<A>(row, 0),
+                    &mut *out.at::<T>(row, 0),
+                )
+            };
+            if fresh && (row == 0 || out.row != 0) {
+                *place = none;
+            }
+            let is_hit = |value: A| combine.step(none, value, wanted, 0) != none;
+            let mut first = 0;
+            for stretch in values.as_chunks::<STRETCH>().0 {
+                if stretch.iter().fold(false, |hit, &value| hit | is_hit(value)) {
+                    break;
+                }
+                first += STRETCH;
+            }
+            if let Some(found) =
+                values[first..].iter().position(|&value| is_hit(value)).map(|k| first + k)
+            {
+                *place =
+                    combine.step(*place, values[found], wanted, parameter as i64 + found as i64);
             }
         }
     }
@@ -217,7 +322,7 @@ impl<C, const REPEATS: bool> Pass<'_, C, REPEATS> {
 
 /// Hides how lanes are merged from the vectoriser, which otherwise shapes the hot loop after it.
 #[inline(always)]
-fn through_memory<T>(lanes: &T) -> &T {
+fn through_memory<T: Copy, const N: usize>(lanes: [T; N]) -> [T; N] {
     std::hint::black_box(lanes)
 }
 
@@ -225,7 +330,7 @@ fn through_memory<T>(lanes: &T) -> &T {
 pub(super) struct Scatter<L>(PhantomData<L>);
 
 impl<L: Copy + Into<i64>> Driver for Scatter<L> {
-    fn kernel<S: Simd, A: Copy, T: Copy, const PAIRS: bool>(
+    fn kernel<S: Simd, A: Copy, T: Element, const PAIRS: bool>(
         simd: S,
         combine: impl Combine<A, T>,
     ) -> Kernel {
@@ -268,7 +373,7 @@ impl<L: Copy + Into<i64>> Driver for Scatter<L> {
 pub(super) struct Segments;
 
 impl Driver for Segments {
-    fn kernel<S: Simd, A: Copy, T: Copy, const PAIRS: bool>(
+    fn kernel<S: Simd, A: Copy, T: Element, const PAIRS: bool>(
         simd: S,
         combine: impl Combine<A, T>,
     ) -> Kernel {
@@ -302,7 +407,7 @@ impl Driver for Segments {
                                 *lane = combine.step(*lane, value, value, 0)
                             });
                         }
-                        *total = through_memory(&lanes)
+                        *total = through_memory(lanes)
                             .iter()
                             .fold(*total, |total, &lane| combine.merge(total, lane));
                     }

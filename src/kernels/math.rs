@@ -203,3 +203,13 @@ pub fn sine<S: Simd, const N: usize>(simd: S, x: f64, turns: u64) -> (f64, bool)
     let magnitude = pick(quadrant & 1 == 0, sin, cos);
     (f64::from_bits(magnitude.to_bits() ^ (quadrant & 2) << 62), x.abs() > 1e6)
 }
+
+/// `a` to the power `b`. The work is done in `f64`, whose error is far below that of rounding the result.
+#[inline(always)]
+pub fn power<S: Simd>(simd: S, a: f32, b: f32) -> f32 {
+    let magnitude = double::exp(simd, f64::from(b) * double::log(simd, a.abs().into())) as f32;
+    let magnitude = pick((b == 0.0) | (a.abs() == 1.0), 1.0, magnitude);
+    let (is_whole, is_even) = (b.floor() == b, (0.5 * b).floor() == 0.5 * b);
+    let signed = pick(is_whole & !is_even, magnitude.copysign(a), magnitude);
+    pick((a < 0.0) & a.is_finite() & !is_whole, f32::NAN, signed)
+}

@@ -8,6 +8,8 @@ mod element;
 #[macro_use]
 mod isa;
 
+#[cfg(test)]
+mod accuracy;
 mod binary;
 mod block;
 mod cast;
@@ -34,6 +36,7 @@ pub use cast::can_cast;
 pub use combine::Reducer;
 pub use copy::copy;
 pub use element::{Element, ElementType};
+pub use fold::rows_as_one;
 pub use gather::{gather, iota};
 pub use isa::{Isa, prefetch};
 pub use nest::{Loop, Nest};

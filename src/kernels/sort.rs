@@ -1,5 +1,7 @@
 //! Sorting. Values are turned into signed integer keys, so one routine serves each width.
 
+use std::ops::{Deref, DerefMut, Range};
+
 use bytemuck::Pod;
 use fearless_simd::{Simd, SimdBase, SimdMask, i32x16, i64x8};
 
@@ -64,9 +66,47 @@ pub fn decode<K: Key>(isa: Isa, keys: &mut [K], element: ElementType) {
     }));
 }
 
+/// Keys that start on a cache line, so that no row of a [`Network`] lies across two.
+pub struct Aligned<K> {
+    storage: Vec<K>,
+    used: Range<usize>,
+}
+
+impl<K: Key> Aligned<K> {
+    pub fn new(length: usize) -> Self {
+        let storage: Vec<K> = bytemuck::zeroed_vec(length + LANES);
+        let start = storage.as_ptr().align_offset(64).min(LANES);
+        Self { storage, used: start..start + length }
+    }
+
+    /// Makes it at least this long. What it held may be lost.
+    pub fn require(&mut self, length: usize) {
+        if self.len() < length {
+            *self = Self::new(length);
+        }
+    }
+}
+
+impl<K> Deref for Aligned<K> {
+    type Target = [K];
+
+    fn deref(&self) -> &[K] {
+        &self.storage[self.used.clone()]
+    }
+}
+
+impl<K> DerefMut for Aligned<K> {
+    fn deref_mut(&mut self) -> &mut [K] {
+        &mut self.storage[self.used.clone()]
+    }
+}
+
 /// Batcher's merge exchange: comparisons that do not depend on the values, so that each vector
 /// instruction serves many lanes.
-pub struct Network(Vec<(u16, u16)>);
+pub struct Network {
+    length: usize,
+    pairs: Vec<(u16, u16)>,
+}
 
 impl Network {
     pub fn new(length: usize) -> Self {
@@ -76,8 +116,13 @@ impl Network {
         while p > 0 {
             let (mut q, mut r, mut distance) = (top, 0, p);
             loop {
-                let lows = (0..length.saturating_sub(distance)).filter(|low| low & p == r);
-                pairs.extend(lows.map(|low| (low as u16, (low + distance) as u16)));
+                let end = length.saturating_sub(distance);
+                for first in (r..end).step_by(2 * p) {
+                    pairs.extend(
+                        (first..end.min(first + p))
+                            .map(|low| (low as u16, (low + distance) as u16)),
+                    );
+                }
                 if q == p {
                     break;
                 }
@@ -85,19 +130,35 @@ impl Network {
             }
             p /= 2;
         }
-        Self(pairs)
+        Self { length, pairs }
+    }
+
+    /// The network without the comparisons that these positions do not depend on.
+    pub fn only_for(mut self, wanted: &[usize]) -> Self {
+        let mut matters = vec![false; self.length];
+        wanted.iter().for_each(|&position| matters[position] = true);
+        self.pairs.reverse();
+        self.pairs.retain(|&(low, high)| {
+            let either = matters[low as usize] | matters[high as usize];
+            (matters[low as usize], matters[high as usize]) = (either, either);
+            either
+        });
+        self.pairs.reverse();
+        self
     }
 
     /// Sorts each column.
     pub fn sort<K: Key>(&self, isa: Isa, rows: &mut [[K; LANES]]) {
+        let rows = &mut rows[..self.length];
         with_isa!(isa, simd => simd.vectorize(#[inline(always)] || {
             let width = 64 / size_of::<K>();
-            for &(low, high) in &self.0 {
-                for lane in (0..LANES).step_by(width) {
-                    let load = |row: u16| K::Vector::from_slice(simd, &rows[row as usize][lane..][..width]);
-                    let (a, b) = (load(low), load(high));
-                    SimdBase::min(a, b).store_slice(&mut rows[low as usize][lane..][..width]);
-                    SimdBase::max(a, b).store_slice(&mut rows[high as usize][lane..][..width]);
+            for &(low, high) in &self.pairs {
+                // SAFETY: `new` makes pairs of different positions below the length.
+                let [low, high] = unsafe { rows.get_disjoint_unchecked_mut([low as usize, high as usize]) };
+                for (low, high) in low.chunks_exact_mut(width).zip(high.chunks_exact_mut(width)) {
+                    let (a, b) = (K::Vector::from_slice(simd, low), K::Vector::from_slice(simd, high));
+                    SimdBase::min(a, b).store_slice(low);
+                    SimdBase::max(a, b).store_slice(high);
                 }
             }
         }));

@@ -106,6 +106,7 @@ impl Node {
 
 /// What an [`Op::External`] stands for.
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each input")]
 pub enum External {
     Dense(Arc<dyn Source>),
     /// It may hold zeros.

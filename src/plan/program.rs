@@ -380,6 +380,14 @@ impl Compiler<'_> {
             (true, false) => (if nest.rows.strides[0] == 0 { 3.0 } else { 12.0 }, vectors),
         };
         let kernel = reducer.fold(self.isa, self.stage.steps[step.args[0]].element, step.element);
+        let Loop { length: columns, strides } = nest.columns;
+        let is_flat = args.len() == 1
+            && strides[..2] == [1, 1]
+            && nest.rows.strides[..2] == [0, columns as isize];
+        let group = if is_flat { kernels::rows_as_one(nest.rows.length, columns) } else { 1 };
+        // Rows that are taken as one share the cost of a row, and leave no remainder.
+        let remainder = (columns % 8) as f64 * (1.0 + cost.1);
+        let cost = if group > 1 { (cost.0 / group as f64 - remainder, cost.1) } else { cost };
         let instruction = self.push(k, kernel, nest, &operands, cost);
         instruction.fresh = fresh;
         if let Some(axis) = members(reduced).next().filter(|_| !is_inner) {

@@ -223,13 +223,28 @@ fn shape_along(stage: &Stage, memory_order: &[usize], along: usize) -> Shape {
         let affordable = room(&shape, axis, TEMPORARY);
         widen(&mut shape, axis, affordable.clamp(1, 8));
     }
+    let is_scattered = |step: &Step| {
+        traffic(stage, step) == heaviest
+            && step.stride(along) == 1
+            && traffic(stage, step) >= stage.volume(all)
+    };
+    let runs_along = stage.steps.iter().any(is_scattered)
+        && temporaries.iter().all(|temporary| temporary.0 != all)
+        && stage.steps.len() > 2;
     for axis in shape.order.clone().into_iter().rev() {
         let length = stage.axes[axis].length;
-        let wanted = room(&shape, axis, TEMPORARY)
-            .min(TILE / shape.volume(all & !(1 << axis)))
+        let across = shape.volume(all & !(1 << axis));
+        // A tile of many rows reads memory in as many runs, and short runs defeat the prefetcher.
+        let scale = if axis == along && across >= 32 && stage.volume(all) > 1e6 && runs_along {
+            8
+        } else {
+            1
+        };
+        let wanted = room(&shape, axis, TEMPORARY * scale.min(4))
+            .min(scale * TILE / across)
             .max(shape.extents[axis]);
         // A little more than planned is better than a sliver of a second tile.
-        let rounded = if length <= wanted + wanted / 2 {
+        let rounded = if length < 2 * wanted {
             length
         } else if wanted >= 16 {
             wanted / 16 * 16

@@ -64,6 +64,7 @@ pub fn times_dense(
     isa: Isa,
     threads: Threads,
 ) {
+    const AHEAD: usize = 48;
     let width = dense.shape()[1];
     for_term!(values.element(), T => {
         let (rows, dense) = (Rows::<T>::new(offsets, columns, values), dense.values::<T>());
@@ -71,7 +72,13 @@ pub fn times_dense(
         let tasks = blocks(rows.offsets).map(|lines| (rest.split_off_mut(..lines.len() * width).unwrap_or_default(), lines));
         threads.for_work(values.len() * width.div_ceil(8)).each(tasks, |(out, lines)| match width {
             1 => out.iter_mut().zip(lines).for_each(|(out, row)| {
-                *out = rows.entries(rows.span(row)).fold(T::zeroed(), |sum, (column, value)| sum + value * dense[column]);
+                // A row ends in a mispredicted branch, so the vector is asked for well ahead of it.
+                let span = rows.span(row);
+                let ahead = rows.columns.get(span.start + AHEAD..span.end + AHEAD).unwrap_or(&rows.columns[span.clone()]);
+                *out = rows.entries(span).zip(ahead).fold(T::zeroed(), |sum, ((column, value), next)| {
+                    prefetch(dense.as_ptr().wrapping_add(next.get()));
+                    sum + value * dense[column]
+                });
             }),
             _ => isa.vectorize(#[inline(always)] || {
                 for (out, row) in out.chunks_mut(width).zip(lines) {
@@ -277,7 +284,7 @@ pub fn gram(pattern: &Pattern, values: &Array, threads: Threads) -> Result<Array
                 holders.get(entry + 2).iter().for_each(|ahead| rows.prefetch(rows.offsets[ahead.get()].get()));
                 let (place, start) = (places[entry].get(), rows.offsets[holders[entry].get()].get());
                 let scale = rows.values[place];
-                rows.entries(start..place + 1).for_each(|(other, value)| out[other] = out[other] + scale * value);
+                rows.entries(start..place + 1).for_each(|(other, value)| out[other] += scale * value);
             }
         });
     });

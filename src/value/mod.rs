@@ -15,6 +15,7 @@ use crate::syntax::Type;
 /// An input or a result.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "users match on it, and a run has few")]
 pub enum Value {
     /// An array in memory.
     Dense(Array),

@@ -200,7 +200,7 @@ impl Evaluator<'_> {
     }
 
     /// Names the word whose smallest block is largest, and what that needs.
-    pub(super) fn refusal(&self, goals: &[Goal], leads: &Leads) -> Error {
+    pub(super) fn refusal(&self, goals: &[Goal], leads: &Leads, is_held: bool) -> Error {
         let needs = |goals: &Vec<Goal>| self.estimate(goals, Stride::all(1), leads).memory;
         let smallest = self
             .ways(goals)
@@ -209,7 +209,8 @@ impl Evaluator<'_> {
             .min_by(|a, b| needs(a).total_cmp(&needs(b)))
             .unwrap_or_default();
         // A result that fits by blocks still has to be held, unless it goes to a file.
-        let goals = if needs(&smallest) <= self.room(f64::INFINITY) / 2.0 {
+        let is_result = is_held && self.graph[goals[0].node].bytes() > needs(&smallest);
+        let goals = if is_result || needs(&smallest) <= self.room(f64::INFINITY) / 2.0 {
             goals.to_vec()
         } else {
             smallest

@@ -180,9 +180,9 @@ impl Evaluator<'_> {
                         _ => drop(self.load_stream(streams[streams.len() - 1])?),
                     }
                 }
-                Ok(None) => self
-                    .hold_smallest(ids, &nodes, &leads)
-                    .unwrap_or_else(|| Err(self.refusal(&whole, &leads)))?,
+                Ok(None) => self.hold_smallest(ids, &nodes, &leads).unwrap_or_else(|| {
+                    Err(self.refusal(&whole, &leads, sinks.iter().all(Option::is_none)))
+                })?,
                 Err(error) => return Err(error),
             }
         }

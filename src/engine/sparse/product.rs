@@ -13,6 +13,7 @@ use crate::words::Reduction;
 
 /// One side of a product: a matrix whose second dimension is the one that is summed.
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "a product has two")]
 enum Side {
     Dense(NodeId),
     Sparse(Form),
