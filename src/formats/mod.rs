@@ -5,6 +5,8 @@ mod array_file;
 pub mod columnar;
 mod dump;
 pub mod futhark;
+#[cfg(target_os = "linux")]
+mod leased;
 mod lines;
 mod mtx;
 mod npy;
@@ -165,6 +167,7 @@ pub struct Request {
 }
 
 /// What a reader gives.
+#[expect(clippy::large_enum_variant, reason = "there is one for each file")]
 pub enum Content {
     Value(Value),
     Type(Type),

@@ -323,6 +323,29 @@ impl Source for Reader {
             false => self.pieces.source.read(region, threads),
         }
     }
+
+    #[cfg(target_os = "linux")]
+    fn read_briefly(&self, region: &Region, threads: Threads) -> Result<Array> {
+        let DataFile { file, header, shape, .. } = &*self.data.0;
+        let ((mut starts, length), size) = (runs(shape, region), header.element.size());
+        let is_as_in_memory = !header.is_swapped
+            && header.element != ElementType::Bool
+            && header.length.is_multiple_of(size as u64);
+        if let (Some(start), None) = (starts.next(), starts.next())
+            && is_as_in_memory
+            && length * size >= PIECE
+            && let Some(mapping) =
+                super::leased::map(file, header.length + (start * size) as u64, length * size)
+        {
+            let layout = Layout::checked(&counts(region), Order::RowMajor)?;
+            return Ok(Array::from_parts(
+                crate::array::Buffer::from_mapping(mapping),
+                header.element,
+                layout,
+            ));
+        }
+        self.read(region, threads)
+    }
 }
 
 /// A file that is written a box at a time.
@@ -340,25 +363,22 @@ impl Sink for Writer {
         let header = header(&descr(element), shape);
         write_all_at(&self.file, &header, 0)?;
         (self.shape, self.start) = (shape.into(), header.len() as u64);
-        Ok(row_major_grain(shape, RUN / element.size()))
+        // Writing costs far more than reading where it is scattered.
+        Ok(row_major_grain(shape, 16 * RUN / element.size()))
     }
 
-    fn write(&mut self, origin: &[usize], block: &Array, threads: Threads) -> Result<()> {
+    fn write(&mut self, origin: &[usize], block: &Array, _: Threads) -> Result<()> {
         let region: Dims<Stride> = origin
             .iter()
             .zip(block.shape())
             .map(|(&start, &count)| Stride { start, step: 1, count })
             .collect();
         let ((starts, length), size) = (runs(&self.shape, &region), block.element().size());
-        let pieces =
-            block.bytes().chunks((length * size).max(1)).zip(starts).flat_map(|(run, start)| {
-                run.chunks(4 * PIECE).zip((self.start + (start * size) as u64..).step_by(4 * PIECE))
-            });
-        Ok(threads.for_work(block.len()).try_each(
-            pieces,
-            || (),
-            |(), (piece, offset)| write_all_at(&self.file, piece, offset),
-        )?)
+        // Writes to one file take turns in the kernel, so more threads would only wait.
+        for (run, start) in block.bytes().chunks((length * size).max(1)).zip(starts) {
+            write_all_at(&self.file, run, self.start + (start * size) as u64)?;
+        }
+        Ok(())
     }
 }
 
@@ -378,6 +398,11 @@ fn require_space(file: &File, bytes: f64) -> Result<()> {
             format!("the result takes {needed}, and the disk has {free} free"),
         )
         .help("a sparse result stays small as `.npz` or `.mtx`"));
+    }
+    // Only a hint: a file system fills room that it has set aside much faster.
+    #[cfg(target_os = "linux")]
+    if bytes > 1e6 {
+        let _ = rustix::fs::fallocate(file, rustix::fs::FallocateFlags::KEEP_SIZE, 0, bytes as u64);
     }
     let _ = (file, bytes);
     Ok(())

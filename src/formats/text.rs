@@ -66,10 +66,13 @@ fn members(text: &[u8]) -> Result<Vec<(String, Found)>> {
         let (found, end) = match text[position..].starts_with(futhark::MARK) {
             true => futhark::parse(&text[position..])
                 .map(|(array, length)| (Ok(array), position + length))?,
+            false if text[position..].starts_with(b"\"empty(") => {
+                (Err(position), Literal::end(text, position + 1)? + 1)
+            }
             false => (Err(position), Literal::end(text, position)?),
         };
         members.push((name, found));
-        position = Literal::skip_blanks(text, end);
+        position = Literal::skip_blanks(text, end.min(text.len()));
     }
     Ok(members)
 }

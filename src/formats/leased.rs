@@ -1,0 +1,33 @@
+//! Maps part of a file into memory, which is several times faster than copying it.
+//!
+//! A mapping alone is not safe: another process could change the bytes under it, or cut the file short and
+//! so crash this one. Linux's read leases make such a process wait until the mapping is gone.
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+
+use memmap2::{Advice, MmapMut, MmapOptions};
+
+/// Missing from the `libc` crate. See `fcntl(2)`.
+const F_SETSIG: libc::c_int = 10;
+
+/// The bytes as a private mapping, which must be dropped soon, because writers wait for it. There is none if
+/// the file is too short, belongs to someone else or is open for writing, or if its file system has no leases.
+pub fn map(file: &File, offset: u64, length: usize) -> Option<MmapMut> {
+    // A lease lasts as long as its open file, and that as long as its mapping. So each gets its own.
+    let own = File::open(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()?;
+    // SAFETY: the descriptor is open, and both commands take an integer. A waiting writer is announced
+    // by a signal, and `SIGURG` is one that is ignored by default.
+    let is_leased = unsafe {
+        libc::fcntl(own.as_raw_fd(), F_SETSIG, libc::SIGURG) == 0
+            && libc::fcntl(own.as_raw_fd(), libc::F_SETLEASE, libc::F_RDLCK) == 0
+    };
+    if !is_leased || own.metadata().ok()?.len() < offset + length as u64 {
+        return None;
+    }
+    // SAFETY: the bytes exist, and under the lease nobody can write to the file or shorten it. The kernel
+    // keeps a writer waiting for 45 seconds, and the caller holds one block for a small part of that.
+    let mapping = unsafe { MmapOptions::new().offset(offset).len(length).map_copy(&own) }.ok()?;
+    // A disk's fault shows here as an error, and not later as a signal.
+    mapping.advise(Advice::PopulateRead).ok().map(|()| mapping)
+}
