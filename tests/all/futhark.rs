@@ -1,0 +1,208 @@
+//! Emitted programs under the real compiler, and the driver that runs them.
+
+use std::process::Command;
+
+use dimstack::{Array, Backend, ElementType, Location, Options, Program, SyncedArray};
+
+use crate::common::{Finished, Folder, NO_INPUTS, dimstack, finish};
+use crate::{examples, language, synced};
+
+/// The words' examples that Futhark can express, and the language's own, as one program with a result for each.
+fn all_examples() -> (String, Vec<&'static str>) {
+    let words = dimstack::vocabulary()
+        .into_iter()
+        .filter(|word| !["eigenvalues", "eigenvectors", "solve"].contains(&&*word.name));
+    let examples = words
+        .flat_map(|word| word.examples)
+        .map(|example| (example.program, example.result))
+        .chain(language::RESULTS.iter().copied());
+    examples
+        .enumerate()
+        .map(|(k, (program, result))| {
+            (format!("DEF e{k} {program} END 0 :e{k} OUT r{k}\n"), result)
+        })
+        .unzip()
+}
+
+fn futhark(folder: &Folder, arguments: &[&str], stdin: &str) -> Finished {
+    finish(Command::new("futhark").args(arguments).current_dir(folder.path()), stdin.as_bytes())
+}
+
+#[test]
+fn emitted_text() {
+    let program = "INPUT reduce [in][d]f32 INPUT next [k][d]f32 MAP AS f32 next MAP :sub(f32) :square :sum RET :min RET :div(in)";
+    insta::assert_snapshot!(dimstack(&["emit", program]).ok());
+    dimstack(&["emit", ":solve(:sum)", "[3][3]f64"]).fails(1, &["`:solve` has no Futhark form"]);
+}
+
+#[test]
+#[ignore = "needs the Futhark compiler"]
+fn every_example_holds_on_c_and_multicore() {
+    let (program, results) = all_examples();
+    for backend in [Backend::C, Backend::Multicore] {
+        let outputs = Program::parse(&program)
+            .unwrap()
+            .run_with(&Options::default().futhark(backend), NO_INPUTS)
+            .unwrap();
+        assert_eq!(outputs.iter().map(|(_, value)| value.to_string()).collect::<Vec<_>>(), results);
+    }
+}
+
+#[test]
+#[ignore = "needs the Futhark compiler"]
+fn emitted_programs_have_no_warnings() {
+    let folder = Folder::new();
+    let unused =
+        "INPUT x [n][m]c64 INPUT y [n]f16 INPUT z u8 MAP(y) 1 AS a TIMES(2) 2 AS a RET RET"
+            .to_owned();
+    let files = examples::RESULTS
+        .iter()
+        .map(|(name, _)| format!("{}/examples/{name}.dims", env!("CARGO_MANIFEST_DIR")));
+    for program in files.chain([all_examples().0, unused]) {
+        futhark(
+            folder.write("p.fut", folder.run(&["emit", &program]).ok()),
+            &["check", "--Werror", "p.fut"],
+            "",
+        )
+        .ok();
+    }
+}
+
+#[test]
+#[ignore = "needs the Futhark compiler"]
+fn translated_text_runs() {
+    let folder = Folder::new();
+    let cube = "[[[[1,2],[3,4]],[[5,6],[7,8]]],[[[10,11],[12,13]],[[14,15],[16,17]]]]";
+    for (words, result) in [
+        ("MAP MAP MAP :i32.sum RET :i32.sum RET :i32.sum RET :i32.sum", "144i32"),
+        (
+            "ROLL(3) MAP :flatten :flatten :i32.sum RET AS a TIMES(9) a :reverse AS a UNTIL(:(\\v -> v[0] > v[1]))",
+            "[76i32, 68i32]",
+        ),
+    ] {
+        folder.write(
+            "p.fut",
+            format!("def main (m: [][][][]i32) = {}", folder.run(&["translate", "m", words]).ok()),
+        );
+        futhark(&folder, &["c", "--Werror", "p.fut"], "").ok();
+        assert_eq!(
+            finish(&mut Command::new(folder.path().join("p")), cube.as_bytes()).ok(),
+            result
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs the Futhark compiler"]
+fn faults_are_reported_as_the_engine_reports_them() {
+    let options = Options::default().futhark(Backend::C);
+    for (program, code, mention) in language::FAULTS {
+        let error = Program::parse(program).unwrap().run_with(&options, NO_INPUTS).unwrap_err();
+        assert!(error.code() == *code && error.to_string().contains(mention), "{program}: {error}");
+    }
+}
+
+#[test]
+#[ignore = "needs the Futhark compiler and an OpenCL device"]
+fn the_example_programs_hold_on_opencl() {
+    for (name, result) in examples::RESULTS {
+        assert_eq!(
+            examples::run(name, &Options::default().futhark(Backend::OpenCl)).to_string(),
+            *result,
+            "{name}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs the Futhark compiler"]
+fn ten_calls_upload_once_and_a_change_is_never_stale() {
+    let (program, options) = (
+        Program::parse(":mul(2) OUT doubled :sum OUT sum").unwrap(),
+        Options::default().futhark(Backend::C),
+    );
+    let input = SyncedArray::new(Array::from(vec![1f32, 2.0]));
+    let run = || program.run_with(&options, [("x", &input)]).unwrap().to_string();
+    (0..10).for_each(|_| assert_eq!(run(), "doubled = [2.0, 4.0]\nsum = 6.0"));
+    let running = program.start(&options, [("x", &input)]).unwrap();
+    assert_eq!(running.uploads(), 1);
+    input.fill(5f32).unwrap();
+    assert_eq!((run(), running.uploads()), ("doubled = [10.0, 10.0]\nsum = 20.0".into(), 2));
+
+    // A result that is fed back never leaves the device.
+    let transfers = (running.uploads(), running.downloads());
+    let last =
+        (0..3).fold(input.clone(), |state, _| running.call([("x", &state)]).unwrap().remove(0));
+    assert_eq!((running.uploads(), running.downloads()), transfers);
+    assert_eq!(last.get(ElementType::F32).unwrap().to_vec::<f32>().unwrap(), [40.0; 2]);
+    synced::agrees_with_a_vector(&[Location::HOST, running.location()], 500);
+}
+
+/// A stand-in for the compiler that counts its calls, and "compiles" a shell script.
+#[cfg(unix)]
+fn with_stand_in(folder: &Folder, server: &str, arguments: &[&str]) -> Finished {
+    let compiler = folder.path().join("futhark");
+    if !compiler.exists() {
+        let script = "#!/bin/sh\nhere=${0%/*}\necho \"$1\" >> \"$here/calls\"\n[ \"$1\" = --version ] || install -m 755 \"$here/server\" program\n";
+        folder.write("server", format!("#!/bin/sh\n{server}\n")).write("compiler", script);
+        // Another process makes the executable, so that no thread here has it open when it runs.
+        Command::new("install")
+            .args(["-m", "755", "compiler", "futhark"])
+            .current_dir(folder.path())
+            .status()
+            .unwrap();
+    }
+    let path = format!("{}:/usr/bin:/bin", folder.path().display());
+    finish(
+        folder
+            .command(arguments)
+            .env("PATH", path)
+            .env("XDG_CACHE_HOME", folder.path().join("cache"))
+            .env("HOME", folder.path()),
+        b"",
+    )
+}
+
+/// The identity program, under the protocol of Futhark 0.26: `call` has one output, and there is no `outputs`.
+#[cfg(unix)]
+const IDENTITY: &str = r#"echo '%%% OK'
+while read -r command a b c extra; do
+  case $command in
+    restore) cp "$a" "$b" ;;
+    call) [ -z "$extra" ] && cp "$c" "$b" || exit 1 ;;
+    project) cp "$b" "$a" ;;
+    store) cp "$b" "$a" ;;
+    free) ;;
+    *) exit 1 ;;
+  esac
+  echo '%%% OK'
+done"#;
+
+#[cfg(unix)]
+#[test]
+fn a_second_run_does_not_call_the_compiler() {
+    let folder = Folder::new();
+    for value in ["1", "2"] {
+        assert_eq!(
+            with_stand_in(&folder, IDENTITY, &["run", "OUT a OUT b", value, "--futhark", "c"]).ok(),
+            format!("a = {value}\nb = {value}")
+        );
+    }
+    assert_eq!(folder.read("calls"), b"--version\nc\n");
+}
+
+#[cfg(unix)]
+#[test]
+fn each_way_of_failing_is_a_clear_error() {
+    let arguments = ["run", "", "1", "--futhark", "cuda"];
+    finish(Folder::new().command(&arguments).env("PATH", ""), b"")
+        .fails(1, &["`futhark` compiler is not on the PATH"]);
+    with_stand_in(&Folder::new(), "echo 'no CUDA-capable device' >&2; exit 3", &arguments)
+        .fails(1, &["could not start", "no CUDA-capable device", "driver"]);
+    with_stand_in(&Folder::new(), "echo '%%% OK'; read -r line; kill -SEGV $$", &arguments)
+        .fails(1, &["crashed", "SIGSEGV"]);
+    Folder::new()
+        .write("a.csv", "row,col,value\n0,0,1\n")
+        .run(&["run", "", "a.csv", "--futhark", "c"])
+        .fails(1, &["sparse", "`:dense`"]);
+}

@@ -1,0 +1,222 @@
+//! What programs mean. Expected values are worked out by hand, or by plain loops.
+
+use dimstack::{Array, Code, Program};
+
+use crate::common::{NO_INPUTS, apply, evaluate};
+
+/// Programs that need no input, with their results. `futhark.rs` runs them too.
+pub const RESULTS: &[(&str, &str)] = &[
+    ("[[[1, 2]], [[3, 4]]] ROT", "[[[1], [3]], [[2], [4]]]"),
+    ("[[1, 2], [3, 4]] swap -- one\n\\ two\nMap :sum", "[4, 6]"),
+    ("[10, 20] AS v [[1, 2], [3, 4]] MAP(v) :add(v) RET", "[[11, 12], [23, 24]]"),
+    ("[[1, 2, 3]] AS [a][b] ROLL(b) :mul(b)", "[[3], [6], [9]]"),
+    ("[1, 2] MAP AS a RET 5 AS a [0, 0] MAP 1 AS a RET :add(a)", "[6, 6]"),
+    ("0 AS k 1 TIMES(9) :mul(2) AS p k :add(1) AS k p UNTIL(:gt(20)) :concat(k)", "[32, 5]"),
+    ("0 TIMES(3) :add(0.5f32) RET", "1.5"),
+    ("[1, 2] MAP TIMES(2) TIMES(3) :mul(2)", "[64, 128]"),
+    ("[1, 2] MAP 0 AS k TIMES(9) k :add(1) AS k UNTIL(k :ge(4))", "[4, 4]"),
+    ("[1, 2] TIMES(0) :mul(2)", "[1, 2]"),
+    ("[0.25, 0.5] MAP AS q [1, 2, 3, 4, 5] :quantile(q)", "[2.0, 3.0]"),
+    ("[1, inf, 3] :median", "3.0"),
+    ("[1, nan, 3] :median", "nan"),
+    ("[9223372036854775807, 5, -6] :sum", "9223372036854775806"),
+    ("[4611686018427387904, 4, 0] :product", "0"),
+    ("[2147483647, 1] :i32.sum", "-2147483648"),
+    ("-1 :u32.i8", "255"),
+    ("-128 :i8.abs", "-128"),
+    ("empty([0]f32) :f32.maximum", "-inf"),
+    ("-9223372036854775808 :mod(-1)", "0"),
+    ("[18446744073709551615u64, 0] :gt(-1i8)", "[true, true]"),
+    ("18446744073709551615u64 :eq(-1)", "false"),
+    ("16777217i32 :eq(16777216f32)", "false"),
+    ("nan AS a :eq(a) :concat(a :le(a))", "[false, false]"),
+    ("[0.0, -0.0, nan, -1] :argsort", "[3, 0, 1, 2]"),
+    ("1e300 :round(10)", "1e+300"),
+    ("1e200+1e200i :div(1e200i)", "1.0-1.0i"),
+    ("empty([0][3]f64) :mean", "[nan, nan, nan]"),
+    ("empty([2][0]i32) MAP :softmax", "empty([2][0]f64)"),
+    ("empty([0]bool) :all", "true"),
+    ("[1, 2, 3] :slice(2, 1)", "empty([0]i64)"),
+    ("[1, 2, 3] :slice(0, 9, 9223372036854775807)", "[1]"),
+    ("[3, 1, 2] :slice(0, :min) :concat([7]) :split(:length)", "[[3, 7]]"),
+    (
+        "[[1, -1], [-5, 2], [3, 0]] :filter(MAP :sum :ge(0)) AS kept SWAP :matmul(kept)",
+        "[[10, -1], [-1, 1]]",
+    ),
+];
+
+/// Programs whose values are at fault, and what the report must say.
+pub const FAULTS: &[(&str, Code, &str)] = &[
+    ("[1, 9223372036854775807] :add(1)", Code::Overflow, "9223372036854775807 + 1"),
+    ("[4294967296] :square", Code::Overflow, "`:square`"),
+    ("[9223372036854775807, 1] :sum", Code::Overflow, "9.223e18"),
+    ("[9223372036854775807, 1, -5] :cumsum", Code::Overflow, "`:cumsum`"),
+    ("[4294967296, 4294967296] :product", Code::Overflow, "1.845e19"),
+    ("[-9223372036854775808] :abs", Code::Overflow, "-9223372036854775808"),
+    ("[9223372036854775808] :add(0)", Code::Cast, "9223372036854775808"),
+    ("[1, 2] :mod([1, 0])", Code::Domain, "zero"),
+    ("[nan] :i32", Code::Cast, "nan"),
+    ("[2147483648.0] :i32", Code::Cast, "2147483648"),
+    ("[1, 2] :at([0, -3])", Code::Index, "-3"),
+    ("[1, 2] :sum_by([0i32, 2], 2)", Code::Index, "label 2"),
+    ("[1, 2] :quantile([2] :sum)", Code::Domain, "2.0"),
+    ("[1, 2, 3] :filter(:gt(5)) :max", Code::Length, "length 0"),
+    ("[1, 2, 3] :split([2] :sum)", Code::Length, "3 into groups of 2"),
+    ("[1, 2, 3] :add(:filter(:gt(1)))", Code::Shape, "3 with one of 2"),
+];
+
+#[test]
+fn results() {
+    for (program, result) in RESULTS {
+        assert_eq!(evaluate(program).unwrap(), *result, "{program}");
+    }
+}
+
+#[test]
+fn faults_name_the_value() {
+    for (program, code, mention) in FAULTS {
+        let error = evaluate(program).unwrap_err();
+        assert!(error.code() == *code && error.to_string().contains(mention), "{program}: {error}");
+    }
+}
+
+#[test]
+fn every_word_has_an_example_that_holds() {
+    for word in dimstack::vocabulary() {
+        assert!(!word.examples.is_empty() && dimstack::is_word(&word.name), "{}", word.name);
+        for example in word.examples {
+            assert!(example.program.contains(&format!(":{}", word.name)));
+            assert_eq!(evaluate(example.program).unwrap(), example.result, "{}", example.program);
+        }
+    }
+}
+
+#[test]
+fn result_types() {
+    for (program, ty) in [
+        ("1u8 :add(1u8)", "i64"),
+        ("true :neg", "i64"),
+        ("1f16 :add(1f16)", "f32"),
+        ("1f32 :mul(0.5)", "f32"),
+        ("1f32 :mul(1 :div(3) :sqrt)", "f32"),
+        ("1f32 :mul(0.5 :f64)", "f64"),
+        ("1f32 :mul(1i32 :mul(0.5))", "f64"),
+        ("1i64 :mul(1f32)", "f32"),
+        ("[1f32] :div(:length)", "[1]f32"),
+        ("1f32 :mul(2i)", "c64"),
+        ("1f64 :mul(1 :c64)", "c128"),
+        ("1u8 :maximum(3)", "u8"),
+        ("1u8 :maximum(3i8)", "i64"),
+        ("[1f16] :max", "f16"),
+        ("[1f16] :median", "f32"),
+        ("[1u8] :concat(0)", "[2]u8"),
+        ("[1u8] :mean", "f64"),
+        ("1 :c64 :abs", "f32"),
+    ] {
+        assert_eq!(
+            Program::parse(program).unwrap().check(NO_INPUTS).unwrap()[0].1.to_string(),
+            ty,
+            "{program}"
+        );
+    }
+}
+
+#[test]
+fn what_is_refused_before_it_runs() {
+    for (program, code) in [
+        ("empty([0][2]f32) MAP SWAP", Code::Rank),
+        ("[1] TIMES(0) :sum", Code::Carried),
+        ("[1, 2] MAP :iota", Code::Ragged),
+        ("1 TIMES(2) :iota :sum", Code::Ragged),
+        ("[1, 2] MAP TIMES(9) :mul(2) UNTIL(:gt(9))", Code::Ragged),
+        ("[1, 2] MAP AS a 0 TIMES(9) AS before a UNTIL(before)", Code::Ragged),
+        ("[[1]] AS [n][n] ROLL(n)", Code::Duplicate),
+        ("1 AS a DEF f a END :f", Code::UnknownName),
+        ("DEF f :f END", Code::UnknownWord),
+        ("1 :_float", Code::UnknownWord),
+        ("[1] MAP OUT a", Code::Scope),
+        ("1i :floor", Code::ElementType),
+        ("1i :f64", Code::ElementType),
+        ("INPUT n [n]f32", Code::Duplicate),
+    ] {
+        assert_eq!(
+            Program::parse(program)
+                .and_then(|program| program.check(NO_INPUTS))
+                .unwrap_err()
+                .code(),
+            code,
+            "{program}"
+        );
+    }
+}
+
+#[test]
+fn a_definition_may_shadow_a_word_without_changing_the_prelude() {
+    assert_eq!(evaluate("DEF mean 7 END [1, 3] :var :add([0] :mean)").unwrap(), "8.0");
+}
+
+#[test]
+fn single_precision_sums_do_not_drift_in_any_layout() {
+    let tenths = Array::full([300_000, 2], 0.1f32).unwrap();
+    let exact = (f64::from(0.1f32) * 300_000.0) as f32;
+    for program in [
+        ":sum",
+        "SWAP MAP :sum",
+        ":reverse :sum",
+        ":cumsum :at(-1)",
+        ":sum_by(0 :repeat(300000), 1) :at(0)",
+    ] {
+        assert_eq!(apply(program, &tenths).to_vec::<f32>().unwrap(), [exact; 2], "{program}");
+    }
+    assert_eq!(apply(":var", &tenths).to_vec::<f32>().unwrap(), [0.0; 2]);
+}
+
+#[test]
+fn sorting_agrees_with_the_standard_library() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for (rows, length, spread) in
+        [(37, 9, 5), (20, 300, i64::MAX), (2, 5000, 40), (1, 70_000, i64::MAX)]
+    {
+        let values: Vec<i64> =
+            (0..rows * length).map(|_| rng.i64(-spread..spread) | i64::from(rng.bool())).collect();
+        let matrix = Array::from_vec([rows, length], values.clone()).unwrap();
+        let (mut sorted, mut order) = (Vec::new(), Vec::new());
+        for row in values.chunks(length) {
+            let mut positions: Vec<i64> = (0..length as i64).collect();
+            positions.sort_by_key(|&position| row[position as usize]);
+            sorted.extend(positions.iter().map(|&position| row[position as usize]));
+            order.extend(positions);
+        }
+        assert_eq!(apply("MAP :sort", &matrix).to_vec::<i64>().unwrap(), sorted);
+        assert_eq!(apply("SWAP :argsort SWAP", &matrix).to_vec::<i64>().unwrap(), order);
+    }
+}
+
+#[test]
+fn matrix_products_agree_with_three_loops() {
+    let mut rng = fastrand::Rng::with_seed(2);
+    for (n, k) in [(40, 70), (5, 20_000), (130, 140)] {
+        let values: Vec<i64> = (0..n * k).map(|_| rng.i64(-9..10)).collect();
+        let want: Vec<i64> = (0..n * n)
+            .map(|at| (0..k).map(|j| values[at / n * k + j] * values[at % n * k + j]).sum())
+            .collect();
+        let matrix = Array::from_vec([n, k], values).unwrap();
+        for program in [
+            ":matmul(SWAP)",
+            "SWAP :f32 :gram :i64",
+            ":c128 :matmul(:add(0) SWAP) :re :i64",
+            ":sparse :matmul(SWAP)",
+        ] {
+            assert_eq!(apply(program, &matrix).to_vec::<i64>().unwrap(), want, "{program}");
+        }
+    }
+}
+
+#[test]
+fn a_matrix_that_is_singular_but_for_rounding_is_refused() {
+    assert_eq!(
+        evaluate("[[1, 2, 3], [4, 5, 6], [7, 8, 9]] :solve([1, 1, 1])").unwrap_err().code(),
+        Code::Domain
+    );
+    assert_eq!(evaluate("[[1, 0], [0, 1e-200]] :solve([2, 1e-200])").unwrap(), "[2.0, 1.0]");
+}

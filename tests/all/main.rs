@@ -1,0 +1,18 @@
+//! The tests that use only what is public. They are one binary, so that they are linked once.
+
+mod arrays;
+mod cli;
+mod common;
+mod diagnostics;
+#[cfg(unix)]
+mod docs;
+mod examples;
+mod formats;
+mod futhark;
+mod language;
+mod large_data;
+mod limits;
+mod plans;
+mod sparse;
+mod synced;
+mod tables;
