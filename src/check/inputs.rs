@@ -147,7 +147,7 @@ impl Checker<'_> {
             let error =
                 Error::new(Code::Input, format!("the input `{name}` is {given}, not {wanted}"))
                     .label(span.unwrap_or_default(), "it is declared here");
-            let help = (wanted.element != given.element).then(|| {
+            let help = (wanted.element != given.element && !takes_literal).then(|| {
                 format!("declare it as {}, and cast it with `:{}`", given.element, wanted.element)
             });
             return Err(error.maybe_help(help));

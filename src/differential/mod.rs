@@ -205,10 +205,18 @@ fn try_futhark(case: &Case, _: u64) -> std::result::Result<(), String> {
             })
             .collect()
     };
+    let want = run(&program, &Options::default(), used());
     match run(&program, &Options::default().futhark(Backend::C), used()) {
+        // The engine need not find a fault in a value that reaches no result.
+        Err(error)
+            if error.to_string().contains("Assertion")
+                && want.as_ref().is_ok_and(Array::is_empty) =>
+        {
+            Ok(())
+        }
         Err(error) if error.code() == Code::Untranslatable => Ok(()),
         Err(error) if error.code() == Code::Futhark => Err(error.to_string()),
-        got => compare(&got, &run(&program, &Options::default(), used()), case.tolerance),
+        got => compare(&got, &want, case.tolerance),
     }
 }
 

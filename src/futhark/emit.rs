@@ -21,23 +21,18 @@ const BODY: char = '\u{4}';
 pub enum Entry {
     /// As a tuple, which an executable prints one after another.
     Plain,
-    /// As a record with the fields `r0`, `r1`, ….
+    /// As a record with the fields `r0`, `r1`, …, and `lengths`, which is 0 and then all their lengths.
     Server,
 }
 
 impl Entry {
-    fn results(self, items: impl ExactSizeIterator<Item = String>, sign: &str) -> String {
-        if self == Self::Plain || items.len() == 1 {
+    fn results(self, items: impl Iterator<Item = String>, sign: &str, lengths: &str) -> String {
+        if self == Self::Plain {
             return tuple(items);
         }
-        format!(
-            "{{{}}}",
-            items
-                .enumerate()
-                .map(|(k, item)| format!("r{k}{sign} {item}"))
-                .collect::<Vec<_>>()
-                .join(", ")
-        )
+        let fields: String =
+            items.enumerate().map(|(k, item)| format!("r{k}{sign} {item}, ")).collect();
+        format!("{{{fields}lengths{sign} {lengths}}}")
     }
 }
 
@@ -109,6 +104,8 @@ impl Emitter<'_> {
     /// Writes the template of each value that is used, from the last to the first, and the header's.
     fn plan(&mut self, entry: Entry) -> Result<String> {
         let checked = self.checked;
+        let shapes = checked.outputs.iter().flat_map(|output| &checked.values[output.value].shape);
+        let lengths: String = shapes.map(|&length| format!(", {}", size(length))).collect();
         let results = entry.results(
             checked.outputs.iter().map(|output| match &checked.values[output.value] {
                 value if value.element.is_complex() => {
@@ -119,6 +116,7 @@ impl Emitter<'_> {
                 _ => reference(output.value),
             }),
             " =",
+            &format!("[0i64{lengths}]"),
         );
         let guards: Vec<String> = (0..checked.values.len())
             .filter(|&id| matches!(checked.values[id].op, Op::Require(_)))
@@ -170,9 +168,13 @@ impl Emitter<'_> {
             .inputs
             .iter()
             .for_each(|&(.., id)| header += &format!(" ({}: {})", named(id), written(id)));
+        // Without a parameter it would be a constant, which the server computes as it starts.
+        if entry == Entry::Server && checked.inputs.is_empty() {
+            header += " (_: bool)";
+        }
         format!(
             "{header}: {}",
-            entry.results(checked.outputs.iter().map(|output| written(output.value)), ":")
+            entry.results(checked.outputs.iter().map(|output| written(output.value)), ":", "[]i64")
         )
     }
 

@@ -52,7 +52,10 @@ def exact_product (xs: []i64): i64 =
   in assert (!(error > 9.3e18)) wrapped
 
 def exact_cumsum [n] (xs: [n]i64): [n]i64 =
-  map2 (\total x -> checked_add (total - x) x) (scan (+) 0 xs) xs
+  let checked total x =
+    let fits = ((total - x) ^ total) & (x ^ total) >= 0
+    in assert fits (if fits then total else 0)
+  in map2 checked (scan (+) 0 xs) xs
 
 def f32_cumsum [n] (xs: [n]f32): [n]f32 =
   map f32.f64 (scan (+) 0 (map f64.f32 xs))

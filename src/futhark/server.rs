@@ -1,7 +1,7 @@
 //! A compiled program in Futhark's server mode, which keeps values on its device between calls.
 //!
-//! From version 0.26 a call has just one output. The entry point therefore always has one, a record if need
-//! be, and the same commands serve 0.25 too.
+//! From version 0.26 a call has just one output. The entry point therefore always has one, a record,
+//! and the same commands serve 0.25 too.
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, BufWriter, Read, Write};
@@ -21,6 +21,8 @@ use crate::kernels::{ElementType, Threads};
 
 /// The file through which values pass. The server runs in its folder, so no path needs quoting.
 const EXCHANGE: &str = "value";
+/// A file that holds one `bool`.
+const SPARE: &str = "spare";
 
 struct Process {
     child: Child,
@@ -34,6 +36,8 @@ struct Process {
 
 pub struct Server {
     process: Mutex<Process>,
+    /// The types that the program takes or gives. A value of any other would end it.
+    types: Vec<String>,
     variables: AtomicU64,
     pub uploads: AtomicU64,
     pub downloads: AtomicU64,
@@ -44,6 +48,22 @@ struct Variable {
     server: Arc<Server>,
     name: String,
     element: ElementType,
+}
+
+impl Variable {
+    fn fetch(&self) -> Result<Array> {
+        let (Variable { name, element, .. }, mut process) = (self, self.server.process());
+        let path = process.folder.path().join(EXCHANGE);
+        process.command(&format!("store {EXCHANGE} {name}"))?;
+        let bytes = crate::formats::Origin::open(&path)?.bytes(Threads::ONE)?;
+        fs::remove_file(path)?;
+        let (array, _) = binary::parse(bytes.bytes())?;
+        if element.is_complex() {
+            array.reinterpreted(*element, &array.shape()[..array.rank() - 1])
+        } else {
+            Ok(array)
+        }
+    }
 }
 
 impl Drop for Variable {
@@ -109,7 +129,10 @@ impl Process {
 impl Server {
     pub fn start(executable: &Path, backend: Backend, threads: Threads) -> Result<Arc<Self>> {
         let folder = tempfile::Builder::new().prefix("dimstack-").tempdir()?;
+        fs::write(folder.path().join(SPARE), "false")?;
         let mut command = Command::new(executable);
+        // PoCL 3.1's optimiser makes Futhark's reductions give wrong sums. No other driver reads this.
+        command.env("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable");
         command
             .current_dir(folder.path())
             .stdin(Stdio::piped())
@@ -159,6 +182,7 @@ impl Server {
             .help(backend.needs()));
         }
         Ok(Arc::new(Self {
+            types: process.command("types")?,
             process: Mutex::new(process),
             variables: 0.into(),
             uploads: 0.into(),
@@ -191,29 +215,28 @@ impl Server {
         inputs: &[Resident],
         results: &[(ElementType, usize)],
     ) -> Result<Vec<(Resident, Vec<usize>)>> {
-        let names: Vec<&str> = inputs.iter().map(|input| &*variable_of(input).name).collect();
-        let whole = self.variable(results[0].0, |process, name| {
+        let filler =
+            inputs.is_empty().then(|| self.clone().upload(&Array::full([], false)?)).transpose()?;
+        let names: Vec<&str> =
+            inputs.iter().chain(&filler).map(|input| &*variable_of(input).name).collect();
+        let record = self.variable(ElementType::Bool, |process, name| {
             process.command(&format!("call main {name} {}", names.join(" ")))
         })?;
+        let field = |field: &str, element| {
+            self.variable(element, |process, name| {
+                // In 0.25, `project` reads freed memory if it has to grow the table of variables. This grows it first.
+                process.command(&format!("restore {SPARE} {SPARE} bool"))?;
+                process.command(&format!("free {SPARE}"))?;
+                process.command(&format!("project {name} {} {field}", record.name))
+            })
+        };
+        let lengths = field("lengths", ElementType::I64)?.fetch()?;
+        let mut lengths = lengths.values::<i64>().iter().skip(1).map(|&length| length as usize);
         let result = |(k, &(element, rank)): (usize, &(ElementType, usize))| {
-            let variable = match results.len() {
-                1 => whole.clone(),
-                _ => self.variable(element, |process, name| {
-                    process.command(&format!("project {name} {} r{k}", whole.name))
-                })?,
-            };
-            let lengths = if rank > 0 {
-                self.process().command(&format!("shape {}", variable.name))?
-            } else {
-                Vec::new()
-            };
-            let shape: Vec<usize> = lengths
-                .iter()
-                .flat_map(|line| line.split_whitespace())
-                .filter_map(|length| length.parse().ok())
-                .take(rank)
-                .collect();
-            Ok((variable as Resident, shape))
+            Ok((
+                field(&format!("r{k}"), element)? as Resident,
+                lengths.by_ref().take(rank).collect(),
+            ))
         };
         results.iter().enumerate().map(result).collect()
     }
@@ -225,17 +248,20 @@ fn variable_of(resident: &Resident) -> &Variable {
 
 impl Device for Server {
     fn upload(self: Arc<Self>, array: &Array) -> Result<Resident> {
+        let rank = array.rank() + usize::from(array.element().is_complex());
+        let ty = format!("{}{}", "[]".repeat(rank), array.element().part());
+        if !self.types.contains(&ty) {
+            return Err(Error::new(
+                Code::Futhark,
+                format!("the program neither takes nor gives a {ty}, so it cannot hold one"),
+            ));
+        }
         self.uploads.fetch_add(1, Ordering::Relaxed);
         let variable = self.variable(array.element(), |process, name| {
             let path = process.folder.path().join(EXCHANGE);
             let mut file = BufWriter::new(File::create(&path)?);
             binary::write(&mut file, array).and_then(|()| Ok(file.flush()?))?;
-            let rank = array.rank() + usize::from(array.element().is_complex());
-            let answer = process.command(&format!(
-                "restore {EXCHANGE} {name} {}{}",
-                "[]".repeat(rank),
-                array.element().part()
-            ));
+            let answer = process.command(&format!("restore {EXCHANGE} {name} {ty}"));
             fs::remove_file(path)?;
             answer
         });
@@ -244,16 +270,6 @@ impl Device for Server {
 
     fn download(&self, resident: &Resident) -> Result<Array> {
         self.downloads.fetch_add(1, Ordering::Relaxed);
-        let (Variable { name, element, .. }, mut process) = (variable_of(resident), self.process());
-        let path = process.folder.path().join(EXCHANGE);
-        process.command(&format!("store {EXCHANGE} {name}"))?;
-        let bytes = crate::formats::Origin::open(&path)?.bytes(Threads::ONE)?;
-        fs::remove_file(path)?;
-        let (array, _) = binary::parse(bytes.bytes())?;
-        if element.is_complex() {
-            array.reinterpreted(*element, &array.shape()[..array.rank() - 1])
-        } else {
-            Ok(array)
-        }
+        variable_of(resident).fetch()
     }
 }

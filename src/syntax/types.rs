@@ -59,6 +59,12 @@ impl Type {
                 Ok(Ok(length)) => Dimension { name: None, length: Some(length) },
                 _ if inside.is_empty() => Dimension::default(),
                 _ if is_name(inside) => Dimension { name: Some(inside.into()), length: None },
+                _ if let Some((name, length)) = inside.split_once('=')
+                    && is_name(name)
+                    && let Ok(Ok(length)) = length.parse::<i64>().map(usize::try_from) =>
+                {
+                    Dimension { name: Some(name.into()), length: Some(length) }
+                }
                 _ if KEYWORDS.iter().any(|keyword| keyword.eq_ignore_ascii_case(inside)) => {
                     return Err(keyword_as_name(inside));
                 }

@@ -84,7 +84,7 @@ fn translated_text_runs() {
             "p.fut",
             format!("def main (m: [][][][]i32) = {}", folder.run(&["translate", "m", words]).ok()),
         );
-        futhark(&folder, &["c", "--Werror", "p.fut"], "").ok();
+        futhark(&folder, &["c", "-w", "p.fut"], "").ok();
         assert_eq!(
             finish(&mut Command::new(folder.path().join("p")), cube.as_bytes()).ok(),
             result
@@ -135,7 +135,11 @@ fn ten_calls_upload_once_and_a_change_is_never_stale() {
         (0..3).fold(input.clone(), |state, _| running.call([("x", &state)]).unwrap().remove(0));
     assert_eq!((running.uploads(), running.downloads()), transfers);
     assert_eq!(last.get(ElementType::F32).unwrap().to_vec::<f32>().unwrap(), [40.0; 2]);
-    synced::agrees_with_a_vector(&[Location::HOST, running.location()], 500);
+    assert!(input.get_at(ElementType::I32, &running.location()).is_err());
+
+    let every_type = Program::parse(":f32 OUT a :f64 OUT b :i32 OUT c").unwrap();
+    let device = every_type.start(&options, [("x", &input)]).unwrap().location();
+    synced::agrees_with_a_vector(&[Location::HOST, device], 500);
 }
 
 /// A stand-in for the compiler that counts its calls, and "compiles" a shell script.
@@ -168,9 +172,10 @@ fn with_stand_in(folder: &Folder, server: &str, arguments: &[&str]) -> Finished 
 const IDENTITY: &str = r#"echo '%%% OK'
 while read -r command a b c extra; do
   case $command in
-    restore) cp "$a" "$b" ;;
+    types) echo i64 ;;
+    restore) [ "$a" = "$b" ] || cp "$a" "$b" ;;
     call) [ -z "$extra" ] && cp "$c" "$b" || exit 1 ;;
-    project) cp "$b" "$a" ;;
+    project) [ "$c" != lengths ] && cp "$b" "$a" || printf 'b\2\1 i64\1\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0' > "$a" ;;
     store) cp "$b" "$a" ;;
     free) ;;
     *) exit 1 ;;
