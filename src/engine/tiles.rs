@@ -90,8 +90,8 @@ pub fn run(tiled: &Tiled, slots: &mut Slots, settings: &Settings) -> Result<()> 
     let [kept, folded] = tiled.tiles;
     let tasks_per_part = kept.div_ceil(tiled.tiles_per_task);
     let threads = settings.threads.for_work(tiled.cycles as usize / 3);
-    threads.try_each(
-        0..tiled.parts * tasks_per_part,
+    threads.try_each_in_stretches(
+        tiled.parts * tasks_per_part,
         || Worker::new(tiled, &cursors),
         |worker, task| {
             let (part, first) =

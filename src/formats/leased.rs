@@ -6,14 +6,18 @@
 use std::fs::File;
 use std::os::fd::AsRawFd;
 
-use memmap2::{Advice, MmapMut, MmapOptions};
+use memmap2::{Advice, MmapOptions};
+
+use super::origin::PIECE;
+use crate::array::Buffer;
+use crate::kernels::Threads;
 
 /// Missing from the `libc` crate. See `fcntl(2)`.
 const F_SETSIG: libc::c_int = 10;
 
 /// The bytes as a private mapping, which must be dropped soon, because writers wait for it. There is none if
 /// the file is too short, belongs to someone else or is open for writing, or if its file system has no leases.
-pub fn map(file: &File, offset: u64, length: usize) -> Option<MmapMut> {
+pub fn map(file: &File, offset: u64, length: usize, threads: Threads) -> Option<Buffer> {
     // A lease lasts as long as its open file, and that as long as its mapping. So each gets its own.
     let own = File::open(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()?;
     // SAFETY: the descriptor is open, and both commands take an integer. A waiting writer is announced
@@ -26,8 +30,12 @@ pub fn map(file: &File, offset: u64, length: usize) -> Option<MmapMut> {
         return None;
     }
     // SAFETY: the bytes exist, and under the lease nobody can write to the file or shorten it. The kernel
-    // keeps a writer waiting for 45 seconds, and the caller holds one block for a small part of that.
+    // keeps a writer waiting for 45 seconds, and the callers hold the bytes for a small part of that.
     let mapping = unsafe { MmapOptions::new().offset(offset).len(length).map_copy(&own) }.ok()?;
     // A disk's fault shows here as an error, and not later as a signal.
-    mapping.advise(Advice::PopulateRead).ok().map(|()| mapping)
+    let populate = |(): &mut (), start: usize| {
+        mapping.advise_range(Advice::PopulateRead, start, PIECE.min(length - start))
+    };
+    threads.try_each((0..length).step_by(PIECE), || (), populate).ok()?;
+    Some(Buffer::from_mapping(mapping))
 }

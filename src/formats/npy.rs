@@ -334,15 +334,15 @@ impl Source for Reader {
         if let (Some(start), None) = (starts.next(), starts.next())
             && is_as_in_memory
             && length * size >= PIECE
-            && let Some(mapping) =
-                super::leased::map(file, header.length + (start * size) as u64, length * size)
+            && let Some(mapping) = super::leased::map(
+                file,
+                header.length + (start * size) as u64,
+                length * size,
+                threads,
+            )
         {
             let layout = Layout::checked(&counts(region), Order::RowMajor)?;
-            return Ok(Array::from_parts(
-                crate::array::Buffer::from_mapping(mapping),
-                header.element,
-                layout,
-            ));
+            return Ok(Array::from_parts(mapping, header.element, layout));
         }
         self.read(region, threads)
     }

@@ -55,6 +55,20 @@ impl Origin {
         }
     }
 
+    /// The same, for a caller that parses the bytes and then drops them.
+    pub fn bytes_briefly(self, threads: Threads) -> Result<Array> {
+        #[cfg(target_os = "linux")]
+        if let Self::File(file, length) = &self
+            && (PIECE as u64..1 << 30).contains(length)
+            && let Some(mapping) = super::leased::map(file, 0, *length as usize, threads)
+        {
+            let layout =
+                crate::array::Layout::checked(&[*length as usize], crate::array::Order::RowMajor)?;
+            return Ok(Array::from_parts(mapping, ElementType::U8, layout));
+        }
+        self.bytes(threads)
+    }
+
     pub fn stream(self) -> Result<Box<dyn Read + Send>> {
         match self {
             Self::File(file, _) => Ok(Box::new(file)),

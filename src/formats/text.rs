@@ -21,7 +21,15 @@ pub fn read(origin: Origin, request: &Request) -> Result<Content> {
     let text = decoded.as_ref().map_or(bytes.bytes(), |text| text.as_bytes());
     let array = members(text).and_then(|members| {
         let names: Vec<&str> = members.iter().map(|member| &*member.0).collect();
-        value(text, members[request.choose(&names)?].1.clone(), request)
+        // Stray text beside one array is not a second one.
+        let chosen = request.choose(&names).map_err(|several| {
+            members
+                .iter()
+                .find_map(|member| value(text, member.1.clone(), request).err())
+                .filter(|_| names[0] == "0")
+                .unwrap_or(several)
+        })?;
+        value(text, members[chosen].1.clone(), request)
     });
     Ok(array.map_err(|error| placed(error, text))?.into())
 }

@@ -95,6 +95,40 @@ impl Threads {
         failure.map_or(Ok(()), |(_, error)| Err(error))
     }
 
+    /// The same for the tasks `0..count`. Each thread starts on its own stretch of them, so that from one job
+    /// to the next it finds its data in its own cache, and only then helps the others.
+    pub fn try_each_in_stretches<State, E: Send>(
+        self,
+        count: usize,
+        new_state: impl Fn() -> State + Sync,
+        run: impl Fn(&mut State, usize) -> Result<(), E> + Sync,
+    ) -> Result<(), E> {
+        let stretches = self.0.min(count);
+        if stretches < 2 {
+            return Self::ONE.try_each(0..count, new_state, run);
+        }
+        let edge = |stretch: usize| count * stretch / stretches;
+        let next: Vec<AtomicUsize> = (0..stretches).map(|stretch| edge(stretch).into()).collect();
+        let (first_failed, failure) = (AtomicUsize::new(count), Mutex::new(None));
+        self.each_with(0..stretches, new_state, |state, own| {
+            for stretch in (own..stretches).chain(0..own) {
+                let tasks =
+                    std::iter::repeat_with(|| next[stretch].fetch_add(1, Ordering::Relaxed));
+                for task in tasks.take_while(|&task| {
+                    task < edge(stretch + 1).min(first_failed.load(Ordering::Relaxed))
+                }) {
+                    if let Err(error) = run(state, task) {
+                        let mut failure = lock(&failure);
+                        if task < first_failed.fetch_min(task, Ordering::Relaxed) {
+                            *failure = Some(error);
+                        }
+                    }
+                }
+            }
+        });
+        lock(&failure).take().map_or(Ok(()), Err)
+    }
+
     /// Runs each task with its thread's own state.
     pub fn each_with<T, State>(
         self,

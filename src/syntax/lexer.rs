@@ -13,7 +13,7 @@ pub const KEYWORDS: [&str; 12] =
 
 #[derive(Logos, Clone, Copy, Debug, PartialEq)]
 #[logos(skip r"[ \t\r\n\f\u{a0}\u{feff}]+")]
-#[logos(skip(r"--[^\n]*|\\([ \t\r][^\n]*|\n)", allow_greedy = true))]
+#[logos(skip(r"--[^\r\n]*|\\([ \t][^\r\n]*|[\r\n])", allow_greedy = true))]
 pub enum Token {
     #[token("swap", ignore(case))]
     Swap,
@@ -80,7 +80,8 @@ fn close(lexer: &mut Lexer<'_, Token>, opening: u8, closing: u8) -> bool {
     let (mut depth, mut in_comment) = (1, false);
     let rest = lexer.remainder().as_bytes();
     let end = (0..rest.len()).find(|&k| {
-        in_comment = rest[k] != b'\n' && (in_comment || rest[k..].starts_with(b"--"));
+        in_comment =
+            !matches!(rest[k], b'\n' | b'\r') && (in_comment || rest[k..].starts_with(b"--"));
         depth += i64::from(!in_comment)
             * (i64::from(rest[k] == opening) - i64::from(rest[k] == closing));
         depth == 0
@@ -106,7 +107,7 @@ pub fn is_name(text: &str) -> bool {
 pub fn tokens(text: &str) -> Result<Vec<(Token, Span)>> {
     let mut lexer = Token::lexer(text);
     if text.trim_start_matches('\u{feff}').starts_with("#!") {
-        lexer.bump(text.find('\n').unwrap_or(text.len()));
+        lexer.bump(text.find(['\n', '\r']).unwrap_or(text.len()));
     }
     let mut tokens: Vec<(Token, Span)> = Vec::new();
     let (mut depth, mut deepest) = (0usize, (0, Span::default()));

@@ -102,8 +102,8 @@ impl Literal {
             match text[position..] {
                 [b' ' | b'\t' | b'\r' | b'\n', ..] => position += 1,
                 [b'-', b'-', ..] => {
-                    position +=
-                        memchr::memchr(b'\n', &text[position..]).unwrap_or(text.len() - position)
+                    position += memchr::memchr2(b'\n', b'\r', &text[position..])
+                        .unwrap_or(text.len() - position)
                 }
                 _ => return position,
             }

@@ -77,6 +77,14 @@ fn results() {
 }
 
 #[test]
+fn a_comment_ends_at_any_line_end() {
+    for end in ["\n", "\r\n", "\r"] {
+        let program = ["#!shell", "-- one", "[1, -- two", "2] \\ three", ":sum"].join(end);
+        assert_eq!(evaluate(&program).unwrap(), "3", "{end:?}");
+    }
+}
+
+#[test]
 fn faults_name_the_value() {
     for (program, code, mention) in FAULTS {
         let error = evaluate(program).unwrap_err();

@@ -22,7 +22,7 @@ use crate::syntax::{Type, number};
 use crate::value::Value;
 
 pub fn read(origin: Origin, request: &Request, notes: &mut Vec<String>) -> Result<Content> {
-    let bytes = origin.bytes(request.threads)?;
+    let bytes = origin.bytes_briefly(request.threads)?;
     let text = decode(bytes.bytes());
     if text.starts_with("PK\x03\x04") || text.bytes().take(1024).any(|byte| byte == 0) {
         return Err(malformed("it is not text")
