@@ -140,12 +140,13 @@ impl Ids {
             return Ok(coordinates);
         };
         let (name, last) = (self.names[axis], i128::from(length) - 1 + i128::from(self.base));
-        let error = malformed(format!(
-            "{}: `{name}` is {}, and must be from {} to {last}",
-            place(entry),
-            ids[entry],
-            self.base
-        ));
+        let range = if length == 0 {
+            format!("at least {}", self.base)
+        } else {
+            format!("from {} to {last}", self.base)
+        };
+        let error =
+            malformed(format!("{}: `{name}` is {}, and must be {range}", place(entry), ids[entry]));
         let other_base = ids[entry] == 0 || (self.base == 0 && ids[entry] as u64 == length);
         Err(error.maybe_help(other_base.then(|| {
             format!("if the ids count from {0}, say so with `--index-base {0}`", 1 - self.base)

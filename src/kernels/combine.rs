@@ -6,7 +6,8 @@ use fearless_simd::Simd;
 use num_complex::Complex64;
 
 use super::ElementType::{self, *};
-use super::fold::{Fold, Scatter, Segments};
+use super::fold::Fold;
+use super::groups::{Scatter, Segments};
 use super::math::{double, single};
 use super::{Element, Isa, Kernel, Number, Scalar};
 

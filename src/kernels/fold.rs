@@ -1,6 +1,5 @@
-//! The loops of reductions: down rows, along rows, and by label.
+//! The loops of reductions: down the rows of a block, and along them.
 
-use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
 use fearless_simd::Simd;
@@ -322,98 +321,6 @@ impl<C, const REPEATS: bool> Pass<'_, C, REPEATS> {
 
 /// Hides how lanes are merged from the vectoriser, which otherwise shapes the hot loop after it.
 #[inline(always)]
-fn through_memory<T: Copy, const N: usize>(lanes: [T; N]) -> [T; N] {
+pub(super) fn through_memory<T: Copy, const N: usize>(lanes: [T; N]) -> [T; N] {
     std::hint::black_box(lanes)
-}
-
-/// Adds values to the totals that their labels, of type `L`, point to.
-pub(super) struct Scatter<L>(PhantomData<L>);
-
-impl<L: Copy + Into<i64>> Driver for Scatter<L> {
-    fn kernel<S: Simd, A: Copy, T: Element, const PAIRS: bool>(
-        simd: S,
-        combine: impl Combine<A, T>,
-    ) -> Kernel {
-        Kernel::new(
-            simd,
-            #[inline(always)]
-            move |block| {
-                let Block { rows, columns, out, args: [values, labels, _], parameter, .. } = *block;
-                let whole_rows = (labels.column, values.column, out.column) == (0, 1, 1);
-                for row in 0..rows {
-                    // SAFETY: the contract of `Kernel::run` covers this row of each plane, and
-                    // `Reducer::scatter` asks that each label lead to a valid total.
-                    unsafe {
-                        let place = |column| {
-                            let label: i64 = (*labels.at::<L>(row, column)).into();
-                            out.at::<T>(row, column).offset(label as isize * parameter)
-                        };
-                        if whole_rows {
-                            let totals = write::<T>(&Plane::vector(place(0).cast()), 0, columns);
-                            for (total, &value) in
-                                totals.iter_mut().zip(read(&values, row, columns))
-                            {
-                                *total = combine.step(*total, value, value, 0);
-                            }
-                        } else {
-                            for column in 0..columns {
-                                let (total, value) = (place(column), *values.at(row, column));
-                                *total = combine.step(*total, value, value, 0);
-                            }
-                        }
-                    }
-                }
-                false
-            },
-        )
-    }
-}
-
-/// Reduces runs of uneven length.
-pub(super) struct Segments;
-
-impl Driver for Segments {
-    fn kernel<S: Simd, A: Copy, T: Element, const PAIRS: bool>(
-        simd: S,
-        combine: impl Combine<A, T>,
-    ) -> Kernel {
-        Kernel::new(
-            simd,
-            #[inline(always)]
-            move |block| {
-                // SAFETY: the contract of `Kernel::run`, and what `Reducer::segments` asks of the positions.
-                let (out, ends) = unsafe {
-                    (
-                        write::<T>(&block.out, 0, block.columns),
-                        read::<i64>(&block.args[1], 0, block.columns + 1),
-                    )
-                };
-                for (total, run) in out.iter_mut().zip(ends.windows(2)) {
-                    // SAFETY: as above.
-                    let values = unsafe {
-                        std::slice::from_raw_parts(
-                            block.args[0].at::<A>(0, run[0] as usize),
-                            (run[1] - run[0]) as usize,
-                        )
-                    };
-                    let (eights, rest) = values.as_chunks::<8>();
-                    *total = rest.iter().fold(combine.identity(), |total, &value| {
-                        combine.step(total, value, value, 0)
-                    });
-                    if !eights.is_empty() {
-                        let mut lanes = [combine.identity(); 8];
-                        for eight in eights {
-                            lanes.iter_mut().zip(eight).for_each(|(lane, &value)| {
-                                *lane = combine.step(*lane, value, value, 0)
-                            });
-                        }
-                        *total = through_memory(lanes)
-                            .iter()
-                            .fold(*total, |total, &lane| combine.merge(total, lane));
-                    }
-                }
-                false
-            },
-        )
-    }
 }

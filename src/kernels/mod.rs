@@ -18,6 +18,7 @@ mod copy;
 mod elementwise;
 mod fold;
 mod gather;
+mod groups;
 mod math;
 mod nest;
 mod operation;

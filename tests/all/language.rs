@@ -6,6 +6,8 @@ use crate::common::{NO_INPUTS, apply, evaluate};
 
 /// Programs that need no input, with their results. `futhark.rs` runs them too.
 pub const RESULTS: &[(&str, &str)] = &[
+    ("[3e20f32, 4e20] :norm :div(5e20) :round(5)", "1.0"),
+    ("[1e-30f32, 3e-30] :std :div(1e-30) :round(5)", "1.0"),
     ("[[[1, 2]], [[3, 4]]] ROT", "[[[1], [3]], [[2], [4]]]"),
     ("[[1, 2], [3, 4]] swap -- one\n\\ two\nMap :sum", "[4, 6]"),
     ("[10, 20] AS v [[1, 2], [3, 4]] MAP(v) :add(v) RET", "[[11, 12], [23, 24]]"),

@@ -63,6 +63,15 @@ fn the_type_follows_every_cell() {
     assert_eq!(read("9007199254740993\n-1\n", &[]).ok(), "[[9007199254740993], [-1]]");
     assert_eq!(read("18446744073709551615\n", &[]).ok(), "[[18446744073709551615]]");
     assert_eq!(read("a,b\n1,\n#N/A,NA\n,\n", &[]).ok(), "[[1.0, nan], [nan, nan], [nan, nan]]");
+    assert_eq!(read("name,v\nbob,NA\nal,\ncy,3\n", &["#v"]).ok(), "[[nan], [nan], [3.0]]");
+    assert_eq!(
+        read("date,a,b\n2020-01-01,,\n2020-01-02,1,2\n", &[]).ok(),
+        "[[nan, nan], [1.0, 2.0]]"
+    );
+    assert_eq!(read("bob,NA\nal,2\n", &[]).ok(), "[[nan], [2.0]]");
+    assert_eq!(read("country,2019,2020\nfr,2,3\nde,4,5\n", &[]).ok(), "[[2, 3], [4, 5]]");
+    assert_eq!(read("a,b\n1,2,\n3,4,\n", &["#b"]).ok(), "[[2], [4]]");
+    assert!(read("a,b\ncm,kg\n1,2\n", &[]).stderr.contains("line 2 is taken as"));
     assert_eq!(read(" (1+2j), (3-4j)\n", &[]).ok(), "[[1.0+2.0i, 3.0-4.0i]]");
 }
 
@@ -81,6 +90,7 @@ fn nothing_is_misread_silently() {
     for (text, mentions) in [
         ("1,2\n3,4\n5,oops\n", &["line 3", "column 2", "oops"][..]),
         ("a,b\n1,x\n2,3\n", &["line 2", "`x`"]),
+        ("name,v\nbob,-\nal,2\n", &["line 2", "`-`"]),
         ("1,2\n3,4\n5\n", &["line 3", "1 cell"]),
         ("1,2\n3\n4\n", &["line 1", "2 cells"]),
         ("1,2\na,b\n3,4\n", &["line 2", "`a`"]),

@@ -40,6 +40,16 @@ impl Record<'_> {
         self.kinds.contains(&Kind::Text)
     }
 
+    /// Whether its numbers are two or more rising years.
+    fn lists_years(&self) -> bool {
+        let cells =
+            self.cells.iter().zip(&self.kinds).filter(|(_, kind)| matches!(kind, Kind::Number(_)));
+        let years: Option<Vec<u16>> = cells
+            .map(|(cell, _)| cell.parse().ok().filter(|year| (1700..2200).contains(year)))
+            .collect();
+        years.is_some_and(|years| years.len() > 1 && years.is_sorted_by(|a, b| a < b))
+    }
+
     /// Whether it holds anything that is data and nothing else.
     fn has_data(&self) -> bool {
         self.numbers() > 0
@@ -103,6 +113,49 @@ fn dialect(text: &str, start: usize) -> (Dialect, Vec<Record<'_>>) {
     }
 }
 
+/// The first record of the data, given which columns hold numbers.
+fn first_with_data(records: &[Record<'_>], is_numeric: &[bool]) -> usize {
+    let width = is_numeric.len();
+    let is_full = |record: &Record<'_>| record.cells.len() == width;
+    let among_numbers = |record: &Record<'_>, test: fn(&str, Kind) -> bool| {
+        (0..width)
+            .any(|column| is_numeric[column] && test(record.cells[column], record.kinds[column]))
+    };
+    let is_data = |record: &Record<'_>| match is_full(record) {
+        true => record.has_data() && !among_numbers(record, |_, kind| kind == Kind::Text),
+        false => record.has_data() && !record.has_words(),
+    };
+    let mut first = records.iter().position(is_data).unwrap_or(records.len());
+    let count_above = |first: usize, test: &dyn Fn(&Record<'_>) -> bool| {
+        records[..first].iter().rev().take_while(|record| is_full(record) && test(record)).count()
+    };
+    let is_under_header = |first: usize| {
+        records[..first].last().is_some_and(|above| {
+            is_full(above) && !above.kinds[1.min(width - 1)..].contains(&Kind::Empty)
+        })
+    };
+    // Only one record with numbers in it can be a header. More are data with stray text.
+    let strays = count_above(first, &|record| record.has_data());
+    first -= if strays > 1 || is_under_header(first - strays) { strays } else { 0 };
+
+    // A label beside missing values names no column of numbers. It is data, unless it can be a padded title.
+    let unnamed = count_above(first, &|record| {
+        is_numeric.contains(&true)
+            && !among_numbers(record, |cell, kind| {
+                kind != Kind::Missing && cell.contains(char::is_alphanumeric)
+            })
+    });
+    let says_missing = |&k: &usize| among_numbers(&records[k], |_, kind| kind == Kind::Missing);
+    first = match is_under_header(first - unnamed) {
+        true => first - unnamed,
+        false => (first - unnamed..first).find(says_missing).unwrap_or(first),
+    };
+
+    // As in `country,2019,2020`.
+    let names_years = matches!(&records[first..], [own, next, ..] if own.has_words() && own.lists_years() && !next.lists_years());
+    first + usize::from(names_years && !is_under_header(first))
+}
+
 impl<'a> Outline<'a> {
     pub fn of(text: &'a str, header: Option<bool>) -> Self {
         let is_comment =
@@ -136,33 +189,15 @@ impl<'a> Outline<'a> {
                     .any(|record| matches!(record.kinds[column], Kind::Number(_)))
             })
             .collect();
-        let is_data = |record: &Record<'_>| match record.cells.len() == width {
-            true => {
-                record.has_data()
-                    && !record
-                        .kinds
-                        .iter()
-                        .zip(&is_numeric)
-                        .any(|(kind, &is_numeric)| is_numeric && *kind == Kind::Text)
-            }
-            false => record.has_data() && !record.has_words(),
-        };
-        let mut first = records.iter().position(is_data).unwrap_or(records.len());
-        // Only one record with numbers in it can be a header. More are data with stray text.
-        let strays = records[..first]
-            .iter()
-            .rev()
-            .take_while(|record| record.has_data() && record.cells.len() == width)
-            .count();
-        let is_under_header = records[..first - strays].last().is_some_and(|above| {
-            above.cells.len() == width && !above.kinds[1.min(width - 1)..].contains(&Kind::Empty)
-        });
-        first -= if strays > 1 || is_under_header { strays } else { 0 };
+        let mut first = first_with_data(&records, &is_numeric);
 
         let is_quoted =
             records.get(first).is_some_and(|record| text[record.place.clone()].starts_with('"'));
+        let ends_in_separator =
+            !full.is_empty() && full.iter().all(|record| record.cells[width - 1].is_empty());
         let is_header = |record: &Record<'_>| {
-            record.cells.len() == width || (record.cells.len() + 1 == width && is_quoted)
+            record.cells.len() == width
+                || (record.cells.len() + 1 == width && (is_quoted || ends_in_separator))
         };
         let mut heading = (0..first)
             .rfind(|&k| records[k].kinds.iter().any(|kind| *kind != Kind::Empty))
@@ -201,23 +236,31 @@ impl<'a> Outline<'a> {
         }
 
         // R leaves out the name of its index.
-        let padded = |cells: &[&'a str]| {
-            std::iter::repeat_n("", width - cells.len())
-                .chain(cells.iter().copied())
-                .collect::<Vec<_>>()
+        let lacks_index = |k: usize| records[k].cells.len() < width && !ends_in_separator;
+        let padded = |k: usize| {
+            let mut names = records[k].cells.clone();
+            names.resize(width, "");
+            names.rotate_right(usize::from(lacks_index(k)));
+            names
         };
         let commented = comments
             .last()
             .map(|line| dialect.cells(line.trim_start_matches('#')).collect::<Vec<_>>())
             .filter(|names| names.len() == width);
-        let has_index = heading.is_some_and(|k| records[k].cells.len() < width || is_indexed(k));
+        let has_index = heading.is_some_and(|k| lacks_index(k) || is_indexed(k));
+        let is_second_header = |k: usize| {
+            records[..k].last().is_some_and(|above| {
+                above.cells.len() == width && !above.kinds.contains(&Kind::Empty)
+            })
+        };
         let is_doubtful = |&k: &usize| {
             header.is_none()
                 && !(has_index && heading == Some(k))
-                && (records[k].numbers() > 0 || (heading.is_none() && k + 1 == first))
+                && (records[k].numbers() > 0
+                    || (k + 1 == first && (heading.is_none() || is_second_header(k))))
         };
         Self {
-            names: heading.map(|k| padded(&records[k].cells)).or(commented),
+            names: heading.map(padded).or(commented),
             doubtful: (0..first).rfind(is_doubtful).map(|k| records[k].place.start),
             body: records
                 .get(first)
