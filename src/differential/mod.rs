@@ -242,6 +242,7 @@ fn explore(
                 .unwrap_or_else(|_| Err("it panics".into()))
         };
         let Err(mut difference) = outcome(&case) else { continue };
+        let whole = case.text();
         for position in (0..case.words.len()).rev() {
             let word = case.words.remove(position);
             match outcome(&case) {
@@ -256,7 +257,11 @@ fn explore(
         }
         let types: Vec<String> =
             case.inputs().iter().map(|(name, input)| format!("{name}={}", input.ty())).collect();
-        eprintln!("seed {seed}: {}\n  {}\n  {difference}", case.text(), types.join(" "));
+        eprintln!(
+            "seed {seed}: {}\n  from {whole}\n  {}\n  {difference}",
+            case.text(),
+            types.join(" ")
+        );
         failures += 1;
     }
     assert_eq!(failures, 0);

@@ -160,6 +160,7 @@ pub struct Request {
     /// What to call the input in a message that comes only once it is used.
     pub name: Arc<str>,
     /// The bytes that a cache of chunks may hold.
+    #[cfg_attr(not(feature = "zarr"), expect(dead_code))]
     pub cache_bytes: usize,
     /// Whether the type is enough.
     pub header_only: bool,

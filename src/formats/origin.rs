@@ -19,7 +19,7 @@ pub enum Origin {
     /// A regular file, and its length.
     File(File, u64),
     Stream(Box<dyn Read + Send>),
-    Folder(PathBuf),
+    Folder(#[cfg_attr(not(feature = "zarr"), expect(dead_code))] PathBuf),
 }
 
 pub trait Seekable: Read + Seek + Send {}

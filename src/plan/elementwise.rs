@@ -76,7 +76,10 @@ impl Graph {
     pub fn cast(&mut self, id: NodeId, to: ElementType) -> NodeId {
         match to {
             _ if self[id].element == to => id,
-            Bool => self.with_number(Binary::Ne, id, 0),
+            Bool => {
+                let id = if self[id].element == F16 { self.cast(id, F32) } else { id };
+                self.with_number(Binary::Ne, id, 0)
+            }
             _ => self.elementwise(Operation::Cast(to), &[id]),
         }
     }

@@ -415,14 +415,14 @@ impl Graph {
         element: ElementType,
         shape: &[usize],
     ) -> NodeId {
-        let needs_rows = !matches!(
-            routine,
-            Routine::Product | Routine::Sort(_) | Routine::ArgSort(_) | Routine::Ranks(_)
-        );
-        let args: Dims<NodeId> = args
-            .iter()
-            .map(|&arg| if needs_rows { self.packed(arg) } else { self.strided(arg) })
-            .collect();
+        let takes_strides = |k: usize| match routine {
+            Routine::Product => true,
+            Routine::Sort(_) | Routine::ArgSort(_) | Routine::Ranks(_) => k == 0,
+            _ => false,
+        };
+        let laid_out =
+            |(k, &arg)| if takes_strides(k) { self.strided(arg) } else { self.packed(arg) };
+        let args: Dims<NodeId> = args.iter().enumerate().map(laid_out).collect();
         self.add(Op::Routine(routine), &args, element, shape.into())
     }
 
@@ -438,7 +438,7 @@ impl Graph {
             }
             (Routine::Ranks(axis), Some(positions)) => {
                 shape[axis] = self[positions].shape[0];
-                args.push(self.packed(positions));
+                args.push(self.cast(positions, ElementType::I64));
             }
             _ => {}
         }

@@ -21,7 +21,9 @@ mod union;
 pub use build::Triplets;
 pub use matrix::{Coo, Csr};
 pub use pattern::{Pattern, index_type};
-pub use stream::{Batches, RowReader, TripletSource, TripletStream};
+#[cfg(feature = "arrow")]
+pub use stream::{Batches, TripletSource};
+pub use stream::{RowReader, TripletStream};
 pub use union::union;
 
 /// The integers that patterns hold: `u32` where both dimensions fit, else `i64`.

@@ -236,3 +236,23 @@ fn a_pipe_that_is_needed_twice_is_kept() {
         "[4, 4, 12]"
     );
 }
+
+#[test]
+fn a_stream_gives_what_the_matrix_would() {
+    let folder = Folder::new();
+    let stream =
+        folder.run(&["run", "[[1, 0], [0, 2], [3, 0], [4, 5]] :sparse", "--to", "arrow"]).bytes;
+    for (program, result) in [
+        ("MAP :sum RET :at([0, 1, 3, 2])", "[1, 2, 9, 3]"),
+        ("MAP :sum RET :slice(1) :concat(0) :reverse", "[0, 9, 3, 2]"),
+        ("SWAP MAP :argmin", "[1, 0]"),
+        (":le(2) :f16", "[[1.0, 1.0], [1.0, 1.0], [0.0, 1.0], [0.0, 0.0]]"),
+        (":mul([10, -1] :sort)", "[[-1, 0], [0, 20], [-3, 0], [-4, 50]]"),
+    ] {
+        assert_eq!(
+            folder.pipe(&stream, &["run", program, "-", "--from", "arrow"]).ok(),
+            result,
+            "{program}"
+        );
+    }
+}

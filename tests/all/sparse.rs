@@ -147,3 +147,16 @@ fn fills_never_become_elements() {
     assert!(is_about(":sum AS d x MAP(d) :div(d) RET :div(d) :trace", n as f64 / 2.0));
     assert_eq!(within("MAP :argmin RET :slice(0, 2)"), Array::from(vec![1i64, 0]));
 }
+
+#[test]
+fn picks_from_a_sort_hold_under_any_budget() {
+    let matrix = Coo::from_flat([6, 3], (0..18).map(|k| (k * 7 % 5) as f32).collect()).unwrap();
+    let program = ":sort :at(:length :iota :reverse) :eq(:at(0)) :div(3)";
+    let want = apply(program, matrix.to_dense().unwrap());
+    for bytes in (200..2000).step_by(20) {
+        match apply_with(&Options::default().memory(bytes), program, &matrix) {
+            Ok(got) => assert_eq!(got, want, "{bytes}"),
+            Err(error) => assert_eq!(error.code(), Code::Memory),
+        }
+    }
+}

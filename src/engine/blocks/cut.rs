@@ -187,8 +187,22 @@ impl Evaluator<'_> {
         stream: NodeId,
         leads: &Leads,
     ) -> Option<Vec<Goal>> {
+        let roots: Dims<NodeId> = goals.iter().map(|goal| goal.node).collect();
+        let reorders = |&id: &NodeId| {
+            let node = &self.graph[id];
+            let is_led = |arg: &NodeId, axis: usize| leads.get(arg) == Some(&Some(axis));
+            match node.op {
+                Op::Gather => is_led(&node.args[0], node.shape.len()),
+                Op::Concat(axis) => node.args.iter().any(|arg| is_led(arg, axis)),
+                _ => false,
+            }
+        };
+        if self.reachable(&roots, |id| leads.contains_key(&id)).iter().any(reorders) {
+            return None;
+        }
+        // What is left maps rows linearly, so a few cuts speak for all.
         let rows = self.graph[stream].shape[0];
-        let cuts = [Stride::range(0..1), Stride::range(rows / 2..rows)];
+        let cuts = [0..1, rows - 1..rows, rows / 2..rows].map(Stride::range);
         self.ways(goals).into_iter().find(|goals| {
             goals[0].length == rows
                 && cuts.iter().all(|&cut| {

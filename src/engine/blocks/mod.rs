@@ -45,7 +45,7 @@ impl Evaluator<'_> {
                 Op::Flat => Some(0),
                 _ if self.reduces(id, k, lead) => None,
                 Op::Reduce(_, axes) => Some(lead - axes.partition_point(|&axis| axis < lead)),
-                Op::Total(_, axis) => Some(lead - usize::from(*axis < lead)),
+                Op::Total(_, axis) => (*axis != lead).then(|| lead - usize::from(*axis < lead)),
                 Op::Gather if lead == node.shape.len() => {
                     (0..lead).find(|&axis| self.graph.varies(node.args[1], axis))
                 }
