@@ -14,8 +14,11 @@ mod terminal;
 mod translate;
 mod words;
 
+use std::backtrace::Backtrace;
 use std::io::Write;
+use std::panic;
 use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError};
 
 use arguments::Command;
 use dimstack::{Code, Error};
@@ -62,6 +65,20 @@ impl<E: Into<Error>> From<E> for Failure {
 }
 
 fn main() -> ExitCode {
+    // A decoder's panic on a corrupt file is caught and becomes a report. Only one that escapes is shown.
+    static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
+    let last_panic = || LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner);
+    panic::set_hook(Box::new(move |info| {
+        *last_panic() = format!("{info}\n{}", Backtrace::capture())
+    }));
+    panic::catch_unwind(execute).unwrap_or_else(|_| {
+        let _ =
+            writeln!(std::io::stderr(), "error: this is a bug in dimstack, which {}", last_panic());
+        ExitCode::from(101)
+    })
+}
+
+fn execute() -> ExitCode {
     let outcome = match arguments::parse() {
         Command::Run(arguments) => run::run(&arguments),
         Command::Check(job) => check::run(&job),
