@@ -359,10 +359,7 @@ fn cast(from: ElementType, to: ElementType, a: &str) -> String {
     let converted = format!("{to}.{from} {a}");
     if conditions.is_empty() {
         converted
-    } else if from.is_whole() {
-        // A change of sign, or a cast there and back, is no work, and the compiler drops an assertion around none.
-        format!("assert ({0}) (if {0} then {converted} else 0)", conditions.join(" && "))
     } else {
-        format!("assert ({}) ({converted})", conditions.join(" && "))
+        format!("assert ({}) (opaque ({converted}))", conditions.join(" && "))
     }
 }

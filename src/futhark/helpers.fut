@@ -1,34 +1,32 @@
 -- Helpers for emitted programs, separated by empty lines. Each comes after those that it uses.
 -- One that mentions `$T` or `$C` exists for `f32` with `c64`, and for `f64` with `c128`.
+-- A checked value is `opaque`, or the compiler drops the assertion once it sees a constant or a copy.
 
 def checked_add (a: i64) (b: i64): i64 =
-  assert ((a ^ (a + b)) & (b ^ (a + b)) >= 0) (a + b)
+  assert ((a ^ (a + b)) & (b ^ (a + b)) >= 0) (opaque (a + b))
 
 def checked_sub (a: i64) (b: i64): i64 =
-  assert ((a ^ b) & (a ^ (a - b)) >= 0) (a - b)
+  assert ((a ^ b) & (a ^ (a - b)) >= 0) (opaque (a - b))
 
 def checked_mul (a: i64) (b: i64): i64 =
-  assert (i64.mul_hi a b == (a * b) >> 63) (a * b)
+  assert (i64.mul_hi a b == (a * b) >> 63) (opaque (a * b))
 
-def checked_neg (a: i64): i64 = assert (a != i64.lowest) (-a)
+def checked_neg (a: i64): i64 = assert (a != i64.lowest) (opaque (-a))
 
-def checked_abs (a: i64): i64 = assert (a != i64.lowest) (i64.abs a)
+def checked_abs (a: i64): i64 = assert (a != i64.lowest) (opaque (i64.abs a))
 
 -- The lowest integer modulo -1 would trap, and every remainder by -1 is 0.
 def checked_mod (a: i64) (b: i64): i64 =
-  assert (b != 0) (a % (if b == 0 || b == -1 then 1 else b))
+  assert (b != 0) (opaque (a % (if b == 0 || b == -1 then 1 else b)))
 
 def checked_index (i: i64) (n: i64): i64 =
-  assert (-n <= i && i < n) (if i < 0 then i + n else i)
+  assert (-n <= i && i < n) (opaque (if i < 0 then i + n else i))
 
--- The compiler can drop an assertion whose result is its argument unchanged.
 def checked_label (i: i64) (n: i64): i64 =
-  let is_valid = 0 <= i && i < n
-  in assert is_valid (if is_valid then i else 0)
+  assert (0 <= i && i < n) (opaque i)
 
 def checked_fraction (q: f64): f64 =
-  let is_valid = 0 <= q && q <= 1
-  in assert is_valid (if is_valid then q else 0)
+  assert (0 <= q && q <= 1) (opaque q)
 
 -- Adds 128-bit integers, each a high and a low half.
 def wide_add (a_high: i64, a_low: u64) (b_high: i64, b_low: u64): (i64, u64) =
@@ -37,7 +35,7 @@ def wide_add (a_high: i64, a_low: u64) (b_high: i64, b_low: u64): (i64, u64) =
 def widened (a: i64): (i64, u64) = (a >> 63, u64.i64 a)
 
 def narrowed (high: i64, low: u64): i64 =
-  assert (high == i64.u64 low >> 63) (i64.u64 low)
+  assert (high == i64.u64 low >> 63) (opaque (i64.u64 low))
 
 def exact_sum (xs: []i64): i64 =
   narrowed (reduce_comm wide_add (0, 0) (map widened xs))
@@ -49,13 +47,10 @@ def exact_sum_by [n] (k: i64) (labels: [n]i64) (xs: [n]i64): [k]i64 =
 def exact_product (xs: []i64): i64 =
   let wrapped = i64.product xs
   let error = f64.abs (f64.product (map f64.i64 xs) - f64.i64 wrapped)
-  in assert (!(error > 9.3e18)) wrapped
+  in assert (!(error > 9.3e18)) (opaque wrapped)
 
 def exact_cumsum [n] (xs: [n]i64): [n]i64 =
-  let checked total x =
-    let fits = ((total - x) ^ total) & (x ^ total) >= 0
-    in assert fits (if fits then total else 0)
-  in map2 checked (scan (+) 0 xs) xs
+  map2 (\total x -> checked_add (total - x) x) (scan (+) 0 xs) xs
 
 def f32_cumsum [n] (xs: [n]f32): [n]f32 =
   map f32.f64 (scan (+) 0 (map f64.f32 xs))
