@@ -1,4 +1,4 @@
-//! Maps part of a file into memory, which is several times faster than copying it.
+//! Maps part of a file into memory, which saves copying it.
 //!
 //! A mapping alone is not safe: another process could change the bytes under it, or cut the file short and
 //! so crash this one. Linux's read leases make such a process wait until the mapping is gone.
@@ -9,15 +9,27 @@ use std::os::fd::AsRawFd;
 use memmap2::{Advice, MmapOptions};
 
 use super::origin::PIECE;
-use crate::array::Buffer;
-use crate::kernels::Threads;
+use crate::array::{Array, Buffer, Layout, Order};
+use crate::kernels::{ElementType, Threads};
 
 /// Missing from the `libc` crate. See `fcntl(2)`.
 const F_SETSIG: libc::c_int = 10;
 
-/// The bytes as a private mapping, which must be dropped soon, because writers wait for it. There is none if
-/// the file is too short, belongs to someone else or is open for writing, or if its file system has no leases.
-pub fn map(file: &File, offset: u64, length: usize, threads: Threads) -> Option<Buffer> {
+/// The row-major array at `offset` as a private mapping, which must be dropped soon, because writers wait for it.
+/// There is none if it is small, if the file is too short, belongs to someone else or is open for writing, or if
+/// its file system has no leases.
+pub fn map(
+    file: &File,
+    offset: u64,
+    element: ElementType,
+    shape: &[usize],
+    threads: Threads,
+) -> Option<Array> {
+    let layout = Layout::checked(shape, Order::RowMajor).ok()?;
+    let length = layout.len() * element.size();
+    if length < PIECE || !offset.is_multiple_of(element.size() as u64) {
+        return None;
+    }
     // A lease lasts as long as its open file, and that as long as its mapping. So each gets its own.
     let own = File::open(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()?;
     // SAFETY: the descriptor is open, and both commands take an integer. A waiting writer is announced
@@ -37,5 +49,5 @@ pub fn map(file: &File, offset: u64, length: usize, threads: Threads) -> Option<
         mapping.advise_range(Advice::PopulateRead, start, PIECE.min(length - start))
     };
     threads.try_each((0..length).step_by(PIECE), || (), populate).ok()?;
-    Some(Buffer::from_mapping(mapping))
+    Some(Array::from_parts(Buffer::from_mapping(mapping), element, layout))
 }

@@ -327,22 +327,16 @@ impl Source for Reader {
     #[cfg(target_os = "linux")]
     fn read_briefly(&self, region: &Region, threads: Threads) -> Result<Array> {
         let DataFile { file, header, shape, .. } = &*self.data.0;
-        let ((mut starts, length), size) = (runs(shape, region), header.element.size());
-        let is_as_in_memory = !header.is_swapped
+        let mut offsets = runs(shape, region)
+            .0
+            .map(|start| header.length + (start * header.element.size()) as u64);
+        if let (Some(offset), None) = (offsets.next(), offsets.next())
+            && !header.is_swapped
             && header.element != ElementType::Bool
-            && header.length.is_multiple_of(size as u64);
-        if let (Some(start), None) = (starts.next(), starts.next())
-            && is_as_in_memory
-            && length * size >= PIECE
-            && let Some(mapping) = super::leased::map(
-                file,
-                header.length + (start * size) as u64,
-                length * size,
-                threads,
-            )
+            && let Some(block) =
+                super::leased::map(file, offset, header.element, &counts(region), threads)
         {
-            let layout = Layout::checked(&counts(region), Order::RowMajor)?;
-            return Ok(Array::from_parts(mapping, header.element, layout));
+            return Ok(block);
         }
         self.read(region, threads)
     }

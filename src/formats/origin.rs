@@ -59,12 +59,11 @@ impl Origin {
     pub fn bytes_briefly(self, threads: Threads) -> Result<Array> {
         #[cfg(target_os = "linux")]
         if let Self::File(file, length) = &self
-            && (PIECE as u64..1 << 30).contains(length)
-            && let Some(mapping) = super::leased::map(file, 0, *length as usize, threads)
+            && *length < 1 << 30
+            && let Some(bytes) =
+                super::leased::map(file, 0, ElementType::U8, &[*length as usize], threads)
         {
-            let layout =
-                crate::array::Layout::checked(&[*length as usize], crate::array::Order::RowMajor)?;
-            return Ok(Array::from_parts(mapping, ElementType::U8, layout));
+            return Ok(bytes);
         }
         self.bytes(threads)
     }
