@@ -64,11 +64,16 @@ impl Program {
         options: &Options,
         inputs: impl IntoIterator<Item = (N, I)>,
     ) -> Result<RunningProgram> {
+        Ok(self.started(options, &collect(inputs))?.0)
+    }
+
+    /// The running program, and the program as it is checked for these inputs.
+    fn started(&self, options: &Options, inputs: &Inputs) -> Result<(RunningProgram, Checked)> {
         let futhark = options
             .futhark
             .as_ref()
             .ok_or_else(|| Error::new(Code::Futhark, "the options name no Futhark back end"))?;
-        let (_, source) = self.for_device(&collect(inputs))?;
+        let (checked, source) = self.for_device(inputs)?;
         let mut running = futhark.running.lock().unwrap_or_else(PoisonError::into_inner);
         running.retain(|(_, server)| server.is_running());
         let server = match running.iter().position(|other| other.0 == source) {
@@ -81,12 +86,8 @@ impl Program {
         };
         running.truncate(MOST_RUNNING - 1);
         running.insert(0, (source.clone(), server.clone()));
-        Ok(RunningProgram {
-            program: self.clone(),
-            options: Options { futhark: None, ..options.clone() },
-            source,
-            server,
-        })
+        let options = Options { futhark: None, ..options.clone() };
+        Ok((RunningProgram { program: self.clone(), options, source, server }, checked))
     }
 
     /// The program as it is checked for these inputs, and its source for inputs of any lengths.
@@ -95,11 +96,8 @@ impl Program {
             .iter()
             .find(|(_, input)| matches!(input.value(), Some(Value::Sparse(_) | Value::Stream(_))))
         {
-            let name = if name.as_str().is_empty() {
-                "the input".into()
-            } else {
-                format!("the input `{}`", name.as_str())
-            };
+            let name =
+                if name.is_empty() { "the input".into() } else { format!("the input `{name}`") };
             let error = Error::new(
                 Code::Futhark,
                 format!("{name} is sparse, and Futhark holds every matrix densely"),
@@ -113,9 +111,9 @@ impl Program {
     }
 
     pub(super) fn run_on_device(&self, options: &Options, inputs: &Inputs) -> Result<Outputs> {
-        let pairs = || inputs.iter().map(|(name, input)| (name, input));
-        let results = self.start(options, pairs())?.call(pairs())?;
-        let names = self.check(pairs())?.into_iter().map(|result| result.0);
+        let (running, checked) = self.started(options, inputs)?;
+        let results = running.call_checked(inputs, &checked)?;
+        let names = checked.outputs.iter().map(|output| output.name.as_deref().map(str::to_owned));
         names
             .zip(results)
             .map(|(name, result)| Ok((name, result.get(result.element())?.into())))
@@ -138,6 +136,10 @@ impl RunningProgram {
                 "the inputs do not have the names, element types and ranks that the program was started with",
             ));
         }
+        self.call_checked(&inputs, &checked)
+    }
+
+    fn call_checked(&self, inputs: &Inputs, checked: &Checked) -> Result<Vec<SyncedArray>> {
         let residents = checked.inputs.iter().map(|(name, position, id)| {
             let synced = inputs
                 .get(*position)
@@ -158,7 +160,7 @@ impl RunningProgram {
                 // Futhark knows only which assertion failed. The engine finds the same fault, with its word and its value.
                 let is_assertion = failure.diagnostics()[0].message.contains("Backtrace");
                 let again = is_assertion
-                    .then(|| self.program.run_collected(&self.options, &inputs, &mut []));
+                    .then(|| self.program.run_collected(&self.options, inputs, &mut []));
                 Err(again
                     .and_then(Result::err)
                     .filter(|error| error.code() != Code::Memory)
