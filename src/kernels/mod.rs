@@ -15,6 +15,7 @@ mod block;
 mod cast;
 mod combine;
 mod copy;
+mod crew;
 mod elementwise;
 mod fold;
 mod gather;

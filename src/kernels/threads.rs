@@ -3,21 +3,16 @@
 use std::convert::Infallible;
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{LazyLock, Mutex};
 
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use super::crew::{Crew, lock};
 
 /// Below about this many nanoseconds of work, waking a thread costs more than it saves.
-const WORTH_SHARING: usize = 25_000;
+const WORTH_SHARING: usize = 8_000;
 
 /// How many threads may work at once.
 #[derive(Clone, Copy, Debug)]
 pub struct Threads(usize);
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 impl Threads {
     pub const ONE: Self = Self(1);
@@ -38,18 +33,6 @@ impl Threads {
         if nanoseconds < WORTH_SHARING { Self::ONE } else { self }
     }
 
-    /// The pool of helpers, which is kept for later jobs. Without one, the caller works alone.
-    fn helpers(self) -> Option<Arc<ThreadPool>> {
-        static POOLS: Mutex<Vec<Arc<ThreadPool>>> = Mutex::new(Vec::new());
-        let wanted = NonZeroUsize::new(self.0 - 1)?.get();
-        let mut pools = lock(&POOLS);
-        if let Some(pool) = pools.iter().find(|pool| pool.current_num_threads() == wanted) {
-            return Some(pool.clone());
-        }
-        pools.push(Arc::new(ThreadPoolBuilder::new().num_threads(wanted).build().ok()?));
-        pools.last().cloned()
-    }
-
     /// Runs each task with its thread's own state. The error is that of the first task that fails,
     /// whatever the number of threads.
     pub fn try_each<T, State, E: Send>(
@@ -60,7 +43,7 @@ impl Threads {
     ) -> Result<(), E> {
         let mut tasks = tasks.into_iter();
         let most = tasks.size_hint().1.unwrap_or(usize::MAX).min(self.0);
-        let Some(pool) = (most > 1).then(|| self.helpers()).flatten() else {
+        let Some(crew) = (most > 1).then(|| Crew::of(self.0 - 1)).flatten() else {
             let mut state = new_state();
             return tasks.try_for_each(|task| run(&mut state, task));
         };
@@ -69,8 +52,7 @@ impl Threads {
             (tasks, None) => tasks.next(),
             _ => None,
         };
-        let working = AtomicUsize::new(most);
-        let work = || {
+        crew.share(most - 1, &|| {
             let mut state = None;
             while let Some((number, task)) = next() {
                 if let Err(error) = run(state.get_or_insert_with(&new_state), task) {
@@ -79,16 +61,6 @@ impl Threads {
                         *failure = Some((number, error));
                     }
                 }
-            }
-            working.fetch_sub(1, Ordering::Relaxed);
-        };
-        pool.in_place_scope(|scope| {
-            (1..most).for_each(|_| scope.spawn(|_| work()));
-            work();
-            // The others are nearly done, and to sleep and be woken would take longer.
-            let deadline = Instant::now() + Duration::from_micros(200);
-            while working.load(Ordering::Relaxed) > 0 && Instant::now() < deadline {
-                std::thread::yield_now();
             }
         });
         let failure = lock(&queue).1.take();
