@@ -3,6 +3,7 @@
 mod arithmetic;
 mod files;
 mod input;
+mod last_run;
 mod options;
 mod program;
 mod running;

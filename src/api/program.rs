@@ -7,6 +7,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::input::missing;
+use super::last_run::LastRun;
 use super::{Input, Options};
 use crate::array::Sink;
 use crate::check::{self, Checked, Lengths, TraceStep};
@@ -18,7 +19,8 @@ use crate::ir::{self, Tree};
 use crate::syntax::Type;
 use crate::value::{Outputs, Value};
 
-/// A program that has been parsed. It can be run any number of times, on any thread.
+/// A program that has been parsed. It can be run any number of times, on any thread. It keeps its last plan,
+/// so a run on inputs of the same types and shapes starts at once.
 ///
 /// Inputs are pairs of a name and anything that converts to an [`Input`]. Those with an empty name
 /// fill the `INPUT` declarations in order. With no declarations, only the first may lack a name.
@@ -35,6 +37,7 @@ use crate::value::{Outputs, Value};
 pub struct Program {
     source: Arc<SourceText>,
     tree: Arc<Tree>,
+    last_run: Arc<LastRun>,
 }
 
 /// How a program works on inputs of some types.
@@ -68,7 +71,8 @@ impl Program {
             lowered.errors.append(&mut lowered.foreign);
             Error::any(lowered.errors).map(|()| lowered.tree)
         });
-        Ok(Self { tree: Arc::new(tree.map_err(|error| error.quoting(&source))?), source })
+        let tree = Arc::new(tree.map_err(|error| error.quoting(&source))?);
+        Ok(Self { source, tree, last_run: Arc::default() })
     }
 
     /// Reads and parses a `.dims` file.
@@ -211,7 +215,9 @@ impl Program {
             }
             return Ok(results.into_iter().collect());
         }
-        let checked = self.checked(inputs, Lengths::Actual, None)?;
+        let check = || self.checked(inputs, Lengths::Actual, None);
+        let prepared = self.last_run.prepare(&self.signatures(inputs), check)?;
+        let checked = &prepared.checked;
         let values = checked.inputs.iter().map(|(name, position, id)| {
             inputs
                 .get(*position)
@@ -225,7 +231,8 @@ impl Program {
             .iter_mut()
             .map(|file| file.as_mut().map(|file| &mut **file as &mut dyn Sink))
             .collect();
-        let results = engine::run(&checked, &values, &mut sinks, &options.settings)
+        let results = prepared
+            .run(&values, &mut sinks, &options.settings)
             .map_err(|error| error.quoting(&self.source))?;
         Ok(checked
             .outputs
@@ -241,6 +248,11 @@ impl Program {
         lengths: Lengths,
         trace: Option<&mut Vec<TraceStep>>,
     ) -> Result<Checked> {
+        check::check(&self.tree, &self.signatures(inputs), lengths, trace)
+            .map_err(|error| error.quoting(&self.source))
+    }
+
+    fn signatures<'a>(&self, inputs: &'a Inputs) -> SmallVec<[(&'a str, Type); 2]> {
         let declared = |position: usize| {
             Some(
                 self.declarations(
@@ -254,9 +266,7 @@ impl Program {
             .iter()
             .enumerate()
             .map(|(position, (name, input))| (name.as_str(), input.ty_for(|| declared(position))));
-        let signatures: SmallVec<[_; 2]> = signatures.collect();
-        check::check(&self.tree, &signatures, lengths, trace)
-            .map_err(|error| error.quoting(&self.source))
+        signatures.collect()
     }
 }
 

@@ -26,6 +26,8 @@ pub struct Evaluator<'a> {
     pub passes: usize,
     /// Bytes that are held outside the graph.
     pub reserved: f64,
+    /// The plan that gave the program's results.
+    pub last_plan: Option<Plan>,
 }
 
 /// An array for each node, but for one that went to a sink or was only described.
@@ -43,6 +45,7 @@ impl<'a> Evaluator<'a> {
             forms: Forms::default(),
             passes: 0,
             reserved: 0.0,
+            last_plan: None,
         }
     }
 
@@ -228,6 +231,7 @@ impl<'a> Evaluator<'a> {
                 sink.write_whole(&array, self.settings.threads)?;
             }
         }
+        self.last_plan = last.then_some(plan);
         Ok(arrays)
     }
 

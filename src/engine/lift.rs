@@ -1,8 +1,8 @@
 //! Lifts each checked value to a node that carries the open `MAP`s as its leading dimensions, its
 //! *frame*. A `MAP` is therefore never a loop around anything: it only relabels dimensions.
 
-use super::Settings;
 use super::evaluate::Evaluator;
+use super::{Replay, Settings};
 use crate::array::{Dims, Sink};
 use crate::check::{self, Checked, Op, ROOT, ScopeId, Size, ValueId};
 use crate::diagnostic::{Code, Result};
@@ -14,17 +14,19 @@ use crate::value::Value;
 pub type Sinks<'a> = [Option<&'a mut dyn Sink>];
 
 /// Runs the program on its inputs, which are in the order that it lists them. A result that has a sink
-/// is not returned. `sinks` may be empty.
+/// is not returned. `sinks` may be empty. A run that can be repeated without planning says how.
 pub fn run(
     checked: &Checked,
     inputs: &[Value],
     sinks: &mut Sinks<'_>,
     settings: &Settings,
-) -> Result<Vec<Option<Value>>> {
+) -> Result<(Vec<Option<Value>>, Option<Replay>)> {
     let mut lifter = Lifter::new(checked, Evaluator::new(settings, None));
     let sources: Dims<NodeId> = inputs.iter().map(|input| lifter.engine.input(input)).collect();
     let results = lifter.results(&sources)?;
-    lifter.engine.finish(&results, sinks)
+    let values = lifter.engine.finish(&results, sinks)?;
+    let is_plain = values.iter().all(|value| matches!(value, Some(Value::Dense(_))));
+    Ok((values, is_plain.then(|| Replay::of(lifter.engine, inputs, &sources)).flatten()))
 }
 
 /// The plans that [`run`] would make. Only what planning needs is computed, and only from memory.

@@ -9,6 +9,7 @@ mod execute;
 mod lift;
 mod matrices;
 mod product;
+mod replay;
 mod rounds;
 mod sort;
 mod sparse;
@@ -18,6 +19,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 
 pub use lift::{Sinks, describe, run};
+pub use replay::Replay;
 
 use crate::diagnostic::{Code, Error, Result, Site, byte_size};
 use crate::kernels::{Isa, Threads};

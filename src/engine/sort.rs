@@ -3,7 +3,8 @@
 use super::execute::Strided;
 use super::{Address, Settings};
 use crate::array::Array;
-use crate::kernels::sort::{self, Aligned, Key, LANES, Network, Sorter};
+use crate::kernels::network::{LANES, sort_columns};
+use crate::kernels::sort::{self, Aligned, Key, Sorter};
 use crate::kernels::{self, Block, ElementType, Isa, Loop, Nest, Plane, Threads};
 
 /// The longest lanes that a network sorts faster than quicksort.
@@ -46,16 +47,13 @@ fn sort_lanes<K: Key + Into<i64>>(
     let across = outer.remove(longest);
 
     let lanes = across.length * outer.iter().map(|outer| outer.length).product::<usize>();
-    let network = (length <= SHORT && across.length >= LANES / 4).then(|| match wanted {
-        Wanted::Ranks(ranks) if lanes > 4 * LANES => Network::new(length).only_for(ranks),
-        _ => Network::new(length),
-    });
+    let network = length <= SHORT && across.length >= LANES / 4;
     let is_adjacent = values.strides[axis].abs() == 1 && out_strides[axis] == 1;
     let threads = settings.threads.for_work(lanes * length * 3);
     let width = match network {
-        Some(_) => LANES,
-        None if is_adjacent || length > LONG => 1,
-        None => lanes.div_ceil(4 * threads.count()).min(LANES),
+        true => LANES,
+        false if is_adjacent || length > LONG => 1,
+        false => lanes.div_ceil(4 * threads.count()).min(LANES),
     };
     let (over_lanes, in_lane) = if length >= LONG && lanes < threads.count() {
         (Threads::ONE, threads)
@@ -67,8 +65,8 @@ fn sort_lanes<K: Key + Into<i64>>(
         (across.length.div_ceil(width), Address(out.start()), out.element());
     let (load, store) =
         (kernels::copy(settings.isa, values.element), kernels::copy(settings.isa, element));
-    let (count, per_task) = (lanes / across.length * groups, (8192 / (width * length)).max(1));
-    let new_batch = || Batch::<K>::new(settings.isa, length, width, network.as_ref(), in_lane);
+    let (count, per_task) = (lanes / across.length * groups, (4096 / (width * length)).max(1));
+    let new_batch = || Batch::<K>::new(settings.isa, length, width, network, in_lane);
     over_lanes.each_with((0..count).step_by(per_task), new_batch, |batch, first| {
         for group in first..count.min(first + per_task) {
             let (mut rest, lane) = (group / groups, group % groups * width);
@@ -107,10 +105,10 @@ fn sort_lanes<K: Key + Into<i64>>(
 }
 
 /// One thread's copy of a few lanes. With a network they are columns, and otherwise rows.
-struct Batch<'a, K> {
+struct Batch<K> {
     isa: Isa,
     length: usize,
-    network: Option<&'a Network>,
+    network: bool,
     threads: Threads,
     keys: Aligned<K>,
     /// For an order: the leading bits of each key, and then its position.
@@ -118,20 +116,14 @@ struct Batch<'a, K> {
     sorters: (Option<Sorter<K>>, Option<Sorter<i64>>),
 }
 
-impl<'a, K: Key + Into<i64>> Batch<'a, K> {
-    fn new(
-        isa: Isa,
-        length: usize,
-        width: usize,
-        network: Option<&'a Network>,
-        threads: Threads,
-    ) -> Self {
+impl<K: Key + Into<i64>> Batch<K> {
+    fn new(isa: Isa, length: usize, width: usize, network: bool, threads: Threads) -> Self {
         Self {
             isa,
             length,
             network,
             threads,
-            keys: Aligned::new(width * length),
+            keys: Aligned::new(width * (length + usize::from(network))),
             tagged: Aligned::new(0),
             sorters: (None, None),
         }
@@ -139,7 +131,7 @@ impl<'a, K: Key + Into<i64>> Batch<'a, K> {
 
     /// The steps from lane to lane, and along one.
     fn steps(&self) -> (usize, usize) {
-        if self.network.is_some() { (1, LANES) } else { (self.length, 1) }
+        if self.network { (1, LANES) } else { (self.length, 1) }
     }
 
     fn plane(&self, start: *mut u8) -> Plane {
@@ -181,9 +173,11 @@ impl<'a, K: Key + Into<i64>> Batch<'a, K> {
     fn order(&mut self, lanes: usize) {
         let (length, (lane_step, step)) = (self.length, self.steps());
         let wide = |key: K| -> i64 { key.into() };
-        let (low, high) = self.keys.iter().fold((i64::MAX, i64::MIN), |(low, high), &key| {
-            (low.min(wide(key)), high.max(wide(key)))
-        });
+        let (low, high) = self.keys[..self.keys.len() - usize::from(self.network) * LANES]
+            .iter()
+            .fold((i64::MAX, i64::MIN), |(low, high), &key| {
+                (low.min(wide(key)), high.max(wide(key)))
+            });
         let tag_bits = length.next_power_of_two().ilog2();
         let dropped = (64 - high.abs_diff(low).leading_zeros() + tag_bits).saturating_sub(63);
         let leading = |key: K| ((wide(key).wrapping_sub(low) as u64 >> dropped) << tag_bits) as i64;
@@ -222,13 +216,13 @@ impl<'a, K: Key + Into<i64>> Batch<'a, K> {
 }
 
 fn sort_each<K: Key>(
-    (isa, network, threads, lanes, length): (Isa, Option<&Network>, Threads, usize, usize),
+    (isa, network, threads, lanes, length): (Isa, bool, Threads, usize, usize),
     keys: &mut [K],
     sorter: &mut Option<Sorter<K>>,
     wanted: Option<&[usize]>,
 ) {
-    if let Some(network) = network {
-        return network.sort(isa, keys.as_chunks_mut().0);
+    if network {
+        return sort_columns(isa, &mut keys.as_chunks_mut().0[..=length], wanted);
     }
     let sorter = sorter.get_or_insert_with(|| Sorter::new(isa));
     for lane in keys.chunks_mut(length).take(lanes) {

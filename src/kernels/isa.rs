@@ -30,6 +30,12 @@ macro_rules! with_isa {
 #[derive(Clone, Copy, Debug)]
 pub struct Isa(pub(super) Level);
 
+impl PartialEq for Isa {
+    fn eq(&self, other: &Self) -> bool {
+        std::mem::discriminant(&self.0) == std::mem::discriminant(&other.0)
+    }
+}
+
 impl Isa {
     pub fn best() -> Self {
         Self(Level::new())

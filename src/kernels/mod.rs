@@ -30,6 +30,7 @@ mod unary;
 
 pub mod bits;
 pub mod linalg;
+pub mod network;
 pub mod sort;
 
 pub use binary::Binary;
@@ -37,6 +38,7 @@ pub use block::{Block, Kernel, Plane};
 pub use cast::can_cast;
 pub use combine::Reducer;
 pub use copy::copy;
+pub use crew::lock;
 pub use element::{Element, ElementType};
 pub use fold::rows_as_one;
 pub use gather::{gather, iota};

@@ -3,13 +3,11 @@
 use std::ops::{Deref, DerefMut, Range};
 
 use bytemuck::Pod;
-use fearless_simd::{Simd, SimdBase, SimdMask, i32x16, i64x8};
+use fearless_simd::{Simd, SimdBase, SimdMask};
 
 use super::isa::is_wide;
+use super::network::{LANES, sort_columns};
 use super::{ElementType, Isa, Threads};
-
-/// How many lanes a [`Network`] sorts at once.
-pub const LANES: usize = 16;
 
 /// A signed integer that orders as the value with the same bits does, once encoded.
 pub trait Key: Pod + Ord + Send + Sync {
@@ -24,7 +22,7 @@ pub trait Key: Pod + Ord + Send + Sync {
 macro_rules! key {
     ($K:ident, $V:ident, $F:ident) => {
         impl Key for $K {
-            type Vector<S: Simd> = $V<S>;
+            type Vector<S: Simd> = S::$V;
             const HIGHEST: Self = $K::MAX;
 
             #[inline(always)]
@@ -51,8 +49,8 @@ macro_rules! key {
     };
 }
 
-key!(i32, i32x16, f32);
-key!(i64, i64x8, f64);
+key!(i32, i32s, f32);
+key!(i64, i64s, f64);
 
 pub fn encode<K: Key>(isa: Isa, keys: &mut [K], element: ElementType, one_zero: bool) {
     with_isa!(isa, simd => simd.vectorize(#[inline(always)] || {
@@ -66,7 +64,7 @@ pub fn decode<K: Key>(isa: Isa, keys: &mut [K], element: ElementType) {
     }));
 }
 
-/// Keys that start on a cache line, so that no row of a [`Network`] lies across two.
+/// Keys that start on a cache line, so that no row of a network lies across two.
 pub struct Aligned<K> {
     storage: Vec<K>,
     used: Range<usize>,
@@ -101,70 +99,6 @@ impl<K> DerefMut for Aligned<K> {
     }
 }
 
-/// Batcher's merge exchange: comparisons that do not depend on the values, so that each vector
-/// instruction serves many lanes.
-pub struct Network {
-    length: usize,
-    pairs: Vec<(u16, u16)>,
-}
-
-impl Network {
-    pub fn new(length: usize) -> Self {
-        let mut pairs = Vec::new();
-        let top = length.next_power_of_two() / 2;
-        let mut p = top;
-        while p > 0 {
-            let (mut q, mut r, mut distance) = (top, 0, p);
-            loop {
-                let end = length.saturating_sub(distance);
-                for first in (r..end).step_by(2 * p) {
-                    pairs.extend(
-                        (first..end.min(first + p))
-                            .map(|low| (low as u16, (low + distance) as u16)),
-                    );
-                }
-                if q == p {
-                    break;
-                }
-                (distance, q, r) = (q - p, q / 2, p);
-            }
-            p /= 2;
-        }
-        Self { length, pairs }
-    }
-
-    /// The network without the comparisons that these positions do not depend on.
-    pub fn only_for(mut self, wanted: &[usize]) -> Self {
-        let mut matters = vec![false; self.length];
-        wanted.iter().for_each(|&position| matters[position] = true);
-        self.pairs.reverse();
-        self.pairs.retain(|&(low, high)| {
-            let either = matters[low as usize] | matters[high as usize];
-            (matters[low as usize], matters[high as usize]) = (either, either);
-            either
-        });
-        self.pairs.reverse();
-        self
-    }
-
-    /// Sorts each column.
-    pub fn sort<K: Key>(&self, isa: Isa, rows: &mut [[K; LANES]]) {
-        let rows = &mut rows[..self.length];
-        with_isa!(isa, simd => simd.vectorize(#[inline(always)] || {
-            let width = 64 / size_of::<K>();
-            for &(low, high) in &self.pairs {
-                // SAFETY: `new` makes pairs of different positions below the length.
-                let [low, high] = unsafe { rows.get_disjoint_unchecked_mut([low as usize, high as usize]) };
-                for (low, high) in low.chunks_exact_mut(width).zip(high.chunks_exact_mut(width)) {
-                    let (a, b) = (K::Vector::from_slice(simd, low), K::Vector::from_slice(simd, high));
-                    SimdBase::min(a, b).store_slice(low);
-                    SimdBase::max(a, b).store_slice(high);
-                }
-            }
-        }));
-    }
-}
-
 /// Quicksort stops at runs of this length, and sorts [`LANES`] of them at once with a network.
 const LEAF: usize = 64;
 
@@ -172,13 +106,12 @@ const LEAF: usize = 64;
 pub struct Sorter<K> {
     isa: Isa,
     spare: Vec<K>,
-    network: Network,
     leaves: Vec<(usize, usize)>,
 }
 
 impl<K: Key> Sorter<K> {
     pub fn new(isa: Isa) -> Self {
-        Self { isa, spare: Vec::new(), network: Network::new(LEAF), leaves: Vec::new() }
+        Self { isa, spare: Vec::new(), leaves: Vec::new() }
     }
 
     /// Sorts `keys`, or if `wanted` is given, at least puts the right keys at those positions.
@@ -230,11 +163,11 @@ impl<K: Key> Sorter<K> {
             self.leaves.drain(..).for_each(|(start, end)| keys[start..end].sort_unstable());
             return;
         }
-        let mut rows = [[K::HIGHEST; LANES]; LEAF];
+        let mut rows = [[K::HIGHEST; LANES]; LEAF + 1];
         for (lane, &(start, end)) in self.leaves.iter().enumerate() {
             rows.iter_mut().zip(&keys[start..end]).for_each(|(row, &key)| row[lane] = key);
         }
-        self.network.sort(self.isa, &mut rows);
+        sort_columns(self.isa, &mut rows, None);
         for (lane, (start, end)) in self.leaves.drain(..).enumerate() {
             keys[start..end].iter_mut().zip(&rows).for_each(|(key, row)| *key = row[lane]);
         }

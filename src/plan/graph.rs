@@ -128,6 +128,8 @@ pub struct Graph {
     pub optimises: bool,
     /// How often a choice has been made by looking at carried values, so that a plan holds for one round.
     pub looks: usize,
+    /// Whether a rewrite has looked at the values of any source.
+    pub has_measured: bool,
 }
 
 impl std::ops::Index<NodeId> for Graph {
@@ -162,6 +164,7 @@ impl Graph {
             isa,
             optimises,
             looks: 0,
+            has_measured: false,
         }
     }
 

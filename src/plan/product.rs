@@ -107,6 +107,7 @@ impl Graph {
             return self[id].bounds;
         };
         self.looks += usize::from(self[id].is_carried);
+        self.has_measured = true;
         Some(for_types!(array.element(), T => {
             let (low, high) = array.values::<T>().iter().fold((T::MAX, T::MIN), |(low, high), &value| (low.min(value), high.max(value)));
             (low.into(), high.into())
