@@ -108,7 +108,7 @@ fn run_routine(
                 &mut out,
                 settings.isa,
                 settings.threads,
-            );
+            )?;
         }
         _ => {
             let args: Vec<Array> = places.iter().map(|place| slots.packed(place)).collect();

@@ -102,10 +102,12 @@ impl Crew {
     /// Joins one job after another, until none has come for a while.
     fn help(&self) {
         loop {
-            let is_wanted = watch(|| (self.vacant.load(Ordering::Relaxed) > 0).then_some(())).is_some();
+            let is_wanted =
+                watch(|| (self.vacant.load(Ordering::Relaxed) > 0).then_some(())).is_some();
             let seat = self.change_seats(|seats| {
                 // Under the lock, so that a caller either counts on this thread or wakes another.
-                self.awake.fetch_sub(usize::from(!is_wanted && seats.is_empty()), Ordering::Relaxed);
+                self.awake
+                    .fetch_sub(usize::from(!is_wanted && seats.is_empty()), Ordering::Relaxed);
                 seats.pop()
             });
             match seat {

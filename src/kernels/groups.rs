@@ -7,7 +7,7 @@ use fearless_simd::Simd;
 use super::combine::{Combine, Driver};
 use super::elementwise::{read, write};
 use super::fold::through_memory;
-use super::{Block, Element, Kernel, Plane};
+use super::{Block, Element, Kernel, Plane, prefetch};
 
 /// Adds values to the totals that their labels, of type `L`, point to.
 pub(super) struct Scatter<L>(PhantomData<L>);
@@ -38,6 +38,23 @@ impl<L: Copy + Into<i64>> Driver for Scatter<L> {
                             {
                                 *total = combine.step(*total, value, value, 0);
                             }
+                        } else if (labels.column, out.column) == (1, 0) {
+                            // Labels are read several at a time, ahead of the stores that might alias them.
+                            let (eights, rest) = read::<L>(&labels, row, columns).as_chunks::<8>();
+                            let (totals, mut next) = (out.at::<T>(row, 0), values.at::<A>(row, 0));
+                            let mut add = |label: L| {
+                                let total = totals.offset(label.into() as isize * parameter);
+                                *total = combine.step(*total, *next, *next, 0);
+                                next = next.wrapping_offset(values.column);
+                            };
+                            for (k, eight) in eights.iter().enumerate() {
+                                prefetch(eight.as_ptr().wrapping_add(512));
+                                prefetch(values.at::<A>(row, 8 * k + 512));
+                                for label in *eight {
+                                    add(label);
+                                }
+                            }
+                            rest.iter().copied().for_each(add);
                         } else {
                             for column in 0..columns {
                                 let (total, value) = (place(column), *values.at(row, column));
@@ -86,6 +103,7 @@ impl Driver for Segments {
                     if !eights.is_empty() {
                         let mut lanes = [combine.identity(); 8];
                         for eight in eights {
+                            prefetch(eight.as_ptr().wrapping_byte_add(2048));
                             lanes.iter_mut().zip(eight).for_each(|(lane, &value)| {
                                 *lane = combine.step(*lane, value, value, 0)
                             });

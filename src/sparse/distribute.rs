@@ -1,15 +1,15 @@
 //! A stable sort of entries by one of their coordinates: the work of a transpose.
 
-use bytemuck::Pod;
+use bytemuck::{Pod, bytes_of, cast_slice, cast_slice_mut, pod_read_unaligned};
 
 use super::pattern::is_mostly_empty;
 use super::{Pattern, Position};
 use crate::array::Array;
 use crate::diagnostic::Result;
-use crate::kernels::{ElementType, Threads};
+use crate::kernels::{ElementType, Threads, prefetch};
 
 /// The entries that one group aims for, so that sorting it stays in the second-level cache.
-const GROUP: usize = 1 << 15;
+const GROUP: usize = 1 << 14;
 const MOST_GROUPS: usize = 1024;
 
 /// Groups entries into the rows of a matrix of this `shape`. Within a row they keep their order, so the
@@ -35,11 +35,14 @@ pub(super) fn distribute(
         });
     }
     let mut offsets = Array::blank(ElementType::I64, &[shape[0] + 1])?;
-    let mut grouped_rows = Array::blank(ElementType::U32, &count)?;
     for_size!(values.element(), T => {
+        // An entry is two indices and a value, in whole words.
+        const WORDS: usize = 2 + size_of::<T>().div_ceil(4);
+        let mut grouped = Array::blank(ElementType::U32, &[rows.len(), WORDS])?;
         let from = (rows.values(), columns.values(), values.values::<T>());
-        let to = (grouped_rows.storage_mut(), new_columns.storage_mut(), new_values.storage_mut());
-        two_passes(from, to, offsets.storage_mut(), threads.for_work(4 * rows.len()));
+        let to = (new_columns.storage_mut(), new_values.storage_mut(), offsets.storage_mut());
+        let grouped = grouped.storage_mut::<u32>().as_chunks_mut::<WORDS>().0;
+        two_passes(from, grouped, to, threads.for_work(4 * rows.len()));
     });
     Ok((Pattern { shape, offsets, columns: new_columns, rows: None }, new_values))
 }
@@ -51,23 +54,12 @@ fn permute<I>(order: &[(I, usize)], from: &Array, to: &mut Array) {
     });
 }
 
-type Entries<'a, T> = (&'a mut [u32], &'a mut [u32], &'a mut [T]);
-
-fn take<'a, T>(entries: &mut Entries<'a, T>, count: usize) -> Entries<'a, T> {
-    let (rows, columns, values) = entries;
-    (
-        rows.split_off_mut(..count).unwrap_or_default(),
-        columns.split_off_mut(..count).unwrap_or_default(),
-        values.split_off_mut(..count).unwrap_or_default(),
-    )
-}
-
 /// First into groups of adjacent rows, then each group into its rows. Writing to every row at once
 /// would miss the cache on each entry.
-fn two_passes<T: Pod + Send + Sync>(
+fn two_passes<T: Pod + Send + Sync, const WORDS: usize>(
     (rows, columns, values): (&[u32], &[u32], &[T]),
-    to: Entries<'_, T>,
-    offsets: &mut [i64],
+    grouped: &mut [[u32; WORDS]],
+    (mut new_columns, mut new_values, offsets): (&mut [u32], &mut [T], &mut [i64]),
     threads: Threads,
 ) {
     let height = offsets.len() - 1;
@@ -77,57 +69,61 @@ fn two_passes<T: Pod + Send + Sync>(
         (height.div_ceil(1 << shift), rows.len().div_ceil(threads.count()).max(1));
     let counts = threads.map(rows.chunks(per_part), |rows| {
         let mut counts = vec![0; groups];
-        rows.iter().for_each(|&row| counts[row.get() >> shift] += 1);
+        for rows in rows.chunks(16) {
+            prefetch(rows.as_ptr().wrapping_add(512));
+            rows.iter().for_each(|&row| counts[row.get() >> shift] += 1);
+        }
         counts
     });
-
-    let mut places: Vec<Vec<Entries<'_, T>>> =
-        counts.iter().map(|_| Vec::with_capacity(groups)).collect();
-    let mut rest = (&mut *to.0, &mut *to.1, &mut *to.2);
+    let mut places: Vec<Vec<_>> = counts.iter().map(|_| Vec::with_capacity(groups)).collect();
+    let mut rest = &mut *grouped;
     for group in 0..groups {
-        places
-            .iter_mut()
-            .zip(&counts)
-            .for_each(|(places, counts)| places.push(take(&mut rest, counts[group])));
+        for (places, counts) in places.iter_mut().zip(&counts) {
+            places.push(rest.split_off_mut(..counts[group]).unwrap_or_default().iter_mut());
+        }
     }
-    threads.each(places.into_iter().enumerate(), |(part, mut places)| {
-        let mut filled = vec![0; groups];
-        let entries = part * per_part..rows.len().min((part + 1) * per_part);
-        for ((&row, &column), &value) in
-            rows[entries.clone()].iter().zip(&columns[entries.clone()]).zip(&values[entries])
-        {
-            let (place, next) = (&mut places[row.get() >> shift], &mut filled[row.get() >> shift]);
-            (place.0[*next], place.1[*next], place.2[*next]) = (row, column, value);
-            *next += 1;
+    let parts = rows.chunks(per_part).zip(columns.chunks(per_part)).zip(values.chunks(per_part));
+    threads.each(parts.zip(places), |(((rows, columns), values), mut places)| {
+        for ((row, column), value) in rows.iter().zip(columns).zip(values) {
+            let Some(entry) = places[row.get() >> shift].next() else { continue };
+            // There are too many streams for the processor to follow.
+            prefetch(entry.as_ptr().wrapping_add(32));
+            prefetch(std::ptr::from_ref(value).wrapping_add(256));
+            (entry[0], entry[1]) = (*row, *column);
+            cast_slice_mut(&mut entry[2..])[..size_of::<T>()].copy_from_slice(bytes_of(value));
         }
     });
-
     offsets[0] = 0;
-    let (mut rest, mut start) = (to, 0);
+    let mut start = 0;
     let tasks = offsets[1..].chunks_mut(1 << shift).enumerate().map(|(group, ends)| {
         let count = counts.iter().map(|counts| counts[group]).sum::<usize>();
+        let out = (
+            new_columns.split_off_mut(..count).unwrap_or_default(),
+            new_values.split_off_mut(..count).unwrap_or_default(),
+        );
         start += count;
-        (take(&mut rest, count), ends, start - count)
+        (&grouped[start - count..start], out, ends, start - count)
     });
-    threads.each_with(
-        tasks,
-        || (Vec::new(), Vec::new()),
-        |(old_columns, old_values): &mut (Vec<u32>, Vec<T>),
-         ((rows, columns, values), ends, start)| {
-            let line = |row: u32| row.get() & ((1 << shift) - 1);
-            ends.fill(0);
-            rows.iter().for_each(|&row| ends[line(row)] += 1);
-            ends.iter_mut().fold(0, |total, count| total + std::mem::replace(count, total));
-            columns.as_ref().clone_into(old_columns);
-            values.as_ref().clone_into(old_values);
-            for ((&row, &column), &value) in rows.iter().zip(&*old_columns).zip(&*old_values) {
-                let next = &mut ends[line(row)];
-                (columns[next.get()], values[next.get()]) = (column, value);
-                *next += 1;
-            }
-            ends.iter_mut().for_each(|end| *end += start as i64);
-        },
-    );
+    threads.each(tasks, |(entries, (columns, values), ends, start)| {
+        let mask = (1 << shift) - 1;
+        let line = move |entry: &[u32; WORDS]| entry[0].get() & mask;
+        ends.fill(0);
+        for (k, entry) in entries.iter().enumerate() {
+            // The results are written in no order, so they are fetched in order first.
+            prefetch(columns.as_ptr().wrapping_add(k));
+            prefetch(values.as_ptr().wrapping_add(k));
+            prefetch(entries.as_ptr().wrapping_add(k + 128));
+            ends[line(entry)] += 1;
+        }
+        ends.iter_mut().fold(0, |total, count| total + std::mem::replace(count, total));
+        for &entry in entries {
+            let end = &mut ends[line(&entry)];
+            let next = std::mem::replace(end, *end + 1).get();
+            columns[next] = entry[1];
+            values[next] = pod_read_unaligned(&cast_slice(&entry[2..])[..size_of::<T>()]);
+        }
+        ends.iter_mut().for_each(|end| *end += start as i64);
+    });
 }
 
 impl Pattern {

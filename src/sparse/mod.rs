@@ -20,7 +20,7 @@ mod union;
 
 pub use build::Triplets;
 pub use matrix::{Coo, Csr};
-pub use pattern::{Pattern, index_type};
+pub use pattern::{Pattern, blocks, index_type};
 #[cfg(feature = "arrow")]
 pub use stream::{Batches, TripletSource};
 pub use stream::{RowReader, TripletStream};
@@ -28,13 +28,22 @@ pub use union::union;
 
 /// The integers that patterns hold: `u32` where both dimensions fit, else `i64`.
 pub trait Position: bytemuck::Pod + Ord + Send + Sync {
+    /// Holds a line of a block, a column and a side, and orders as those three do.
+    type Key: bytemuck::Pod + Ord;
+    const LAST_KEY: Self::Key;
+
     fn new(position: usize) -> Self;
     fn get(self) -> usize;
+    fn join(line: Self, column: Self, side: bool) -> Self::Key;
+    fn split(key: Self::Key) -> (usize, Self, bool);
 }
 
 macro_rules! positions {
-    ($($I:ty),*) => {$(
+    ($($I:ty: $Key:ty),*) => {$(
         impl Position for $I {
+            type Key = $Key;
+            const LAST_KEY: $Key = <$Key>::MAX;
+
             #[inline(always)]
             fn new(position: usize) -> Self {
                 position as Self
@@ -44,8 +53,18 @@ macro_rules! positions {
             fn get(self) -> usize {
                 self as usize
             }
+
+            #[inline(always)]
+            fn join(line: Self, column: Self, side: bool) -> $Key {
+                ((line as $Key) << Self::BITS | column as $Key) << 1 | <$Key>::from(side)
+            }
+
+            #[inline(always)]
+            fn split(key: $Key) -> (usize, Self, bool) {
+                ((key >> (Self::BITS + 1)) as usize, (key >> 1) as Self, key & 1 == 1)
+            }
         }
     )*};
 }
 
-positions!(u32, i64);
+positions!(u32: u64, i64: u128);

@@ -8,7 +8,7 @@ use crate::diagnostic::Result;
 use crate::kernels::{ElementType, Threads};
 
 /// The entries that one task takes, about.
-pub(super) const BLOCK: usize = 1 << 15;
+pub(super) const BLOCK: usize = 1 << 13;
 
 /// Entries in row-major order, grouped into *lines*. Copies share their storage.
 ///
@@ -132,6 +132,15 @@ impl Pattern {
         Ok(Self { offsets, rows: None, ..self.clone() })
     }
 
+    /// Some rows of a pattern that has a line for each, and their entries.
+    pub(super) fn some_rows(&self, rows: Range<usize>) -> (Self, Range<usize>) {
+        let (entries, ends) =
+            (self.entries(rows.clone()), &self.offsets.values::<i64>()[rows.start..=rows.end]);
+        let offsets = Array::vector(ends.iter().map(|end| end - ends[0]).collect());
+        let columns = self.columns.part(entries.start, &[entries.len()]);
+        (Self { shape: [rows.len(), self.shape[1]], offsets, columns, rows: None }, entries)
+    }
+
     /// The row of each entry, in the type of the columns.
     pub fn row_of_each(&self, threads: Threads) -> Result<Array> {
         let mut rows = Array::blank(self.columns.element(), &[self.len()])?;
@@ -140,10 +149,7 @@ impl Pattern {
             let mut rest = rows.storage_mut::<I>();
             let tasks = blocks(offsets).map(|lines| (rest.split_off_mut(..self.entries(lines.clone()).len()).unwrap_or_default(), lines));
             threads.for_work(self.len() / 2).each(tasks, |(out, lines)| {
-                let first = offsets[lines.start];
-                for line in lines {
-                    out[(offsets[line] - first).get()..(offsets[line + 1] - first).get()].fill(I::new(self.row(line)));
-                }
+                fill_lines(out, &offsets[lines.start..=lines.end], |line| I::new(self.row(lines.start + line)));
             });
         });
         Ok(rows)
@@ -161,6 +167,20 @@ impl Pattern {
             offsets: Array::vector(offsets.collect()),
             columns,
             rows: self.rows.clone(),
+        }
+    }
+}
+
+/// Sets each entry of `out` to the `label` of its line. The first line starts `out`, whatever its offset.
+#[inline(always)]
+pub(super) fn fill_lines<I: Copy>(out: &mut [I], offsets: &[i64], label: impl Fn(usize) -> I) {
+    // A short line is filled past its end, which the next one mends, so that its length decides no branch.
+    const SHORT: usize = 32;
+    for (line, ends) in offsets.windows(2).enumerate() {
+        let (rest, length) = (&mut out[(ends[0] - offsets[0]).get()..], (ends[1] - ends[0]).get());
+        match rest.first_chunk_mut::<SHORT>() {
+            Some(first) if length <= SHORT => first.fill(label(line)),
+            _ => rest[..length].fill(label(line)),
         }
     }
 }

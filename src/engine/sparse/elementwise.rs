@@ -4,7 +4,7 @@ use super::Form;
 use crate::array::Array;
 use crate::diagnostic::{Result, count};
 use crate::engine::evaluate::Evaluator;
-use crate::kernels::ElementType::{Bool, I64};
+use crate::kernels::ElementType::Bool;
 use crate::kernels::{Binary, Operation, Reducer, Scalar};
 use crate::plan::NodeId;
 use crate::sparse::{Pattern, union};
@@ -55,7 +55,14 @@ impl Evaluator<'_> {
         if is_general(lengths) && !self.keeps_zeros(operation, &forms, &dense)? {
             return Ok(None);
         }
-        let (pattern, aligned) = self.aligned(&forms)?;
+        if let Some(form) = self.merged(operation, &forms)? {
+            return Ok(Some(form));
+        }
+        let pattern = forms[1..].iter().try_fold(forms[0].pattern.clone(), |pattern, form| {
+            self.covering(pattern, &form.pattern)
+        })?;
+        let aligned: Vec<NodeId> =
+            forms.iter().map(|form| self.values_on(form, &pattern)).collect::<Result<_>>()?;
         let mut entries = in_place(&mut aligned.into_iter());
         for (entries, dense) in entries.iter_mut().zip(&dense) {
             *entries = dense.map_or(Ok(*entries), |dense| self.at_entries(&pattern, dense))?;
@@ -147,35 +154,36 @@ impl Evaluator<'_> {
         Ok(())
     }
 
-    /// The entries that any of the forms has, and each one's values there.
-    fn aligned(&mut self, forms: &[Form]) -> Result<(Pattern, Vec<NodeId>)> {
-        if let [a, b] = forms
-            && !a.pattern.is(&b.pattern)
-            && self.is_zero(a.fill)
-            && self.is_zero(b.fill)
-            && self.graph[a.values].element == self.graph[b.values].element
-        {
-            let values = [self.array(a.values)?, self.array(b.values)?];
-            let (pattern, values) = self.united([&a.pattern, &b.pattern], values.each_ref())?;
-            return Ok((pattern, values.iter().map(|values| self.vector(values)).collect()));
-        }
-        let pattern = forms[1..].iter().try_fold(forms[0].pattern.clone(), |pattern, form| {
-            self.covering(pattern, &form.pattern)
-        })?;
-        let values =
-            forms.iter().map(|form| self.values_on(form, &pattern)).collect::<Result<_>>()?;
-        Ok((pattern, values))
+    /// A function of two matrices without a fill, applied as their entries are merged. If it is at fault, the
+    /// general way finds the values to blame.
+    fn merged(&mut self, operation: Operation, forms: &[Form]) -> Result<Option<Form>> {
+        let (Operation::Binary(function), [a, b]) = (operation, forms) else { return Ok(None) };
+        let [element, other] = [a, b].map(|form| self.graph[form.values].element);
+        let is_plain = self.is_zero(a.fill) && self.is_zero(b.fill) && element == other;
+        let fill = operation.evaluate(self.settings.isa, &[element, other].map(Scalar::zero));
+        let Some(fill) = fill.filter(|_| is_plain && !a.pattern.is(&b.pattern)) else {
+            return Ok(None);
+        };
+        let values = [self.array(a.values)?, self.array(b.values)?];
+        let united = self.united([&a.pattern, &b.pattern], function, values.each_ref())?;
+        Ok(united.map(|(pattern, values)| Form {
+            pattern,
+            transposed: a.transposed,
+            values: self.vector(&values),
+            fill: self.graph.filled(fill, &[1, 1]),
+        }))
     }
 
     fn united(
         &mut self,
         patterns: [&Pattern; 2],
+        function: Binary,
         values: [&Array; 2],
-    ) -> Result<(Pattern, [Array; 2])> {
+    ) -> Result<Option<(Pattern, Array)>> {
         let entries = patterns[0].len() + patterns[1].len();
         self.afford(
             entries as f64
-                * (patterns[0].columns.element().size() + 2 * values[0].element().size()) as f64,
+                * (patterns[0].columns.element().size() + values[0].element().size()) as f64,
         )?;
         self.note(|_| {
             format!(
@@ -184,17 +192,20 @@ impl Evaluator<'_> {
                 patterns[1].len()
             )
         });
-        union(patterns, values, self.settings.threads)
+        union(patterns, function, values, self.settings.isa, self.settings.threads)
+    }
+
+    /// The entries of both patterns. Those of the second have their `marks`, and the others zero.
+    fn marked(&mut self, patterns: [&Pattern; 2], marks: &Array) -> Result<(Pattern, Array)> {
+        let zeros = Array::zeros(marks.element(), [patterns[0].len()])?;
+        Ok(self
+            .united(patterns, Binary::Maximum, [&zeros, marks])?
+            .expect("a maximum is never at fault"))
     }
 
     /// The entries of both patterns.
     fn covering(&mut self, a: Pattern, b: &Pattern) -> Result<Pattern> {
-        if a.is(b) {
-            return Ok(a);
-        }
-        Ok(self
-            .united([&a, b], [&Array::zeros(Bool, [a.len()])?, &Array::zeros(Bool, [b.len()])?])?
-            .0)
+        Ok(if a.is(b) { a } else { self.marked([&a, b], &Array::zeros(Bool, [b.len()])?)?.0 })
     }
 
     /// The values of `form` on a pattern that includes its own.
@@ -207,11 +218,8 @@ impl Evaluator<'_> {
             return Ok(fill);
         }
         // Entries are numbered from 1, so that 0 marks a gap.
-        let numbers = [
-            &Array::zeros(I64, [pattern.len()])?,
-            &Array::vector((1..=form.pattern.len() as i64).collect()),
-        ];
-        let (_, [_, numbers]) = self.united([pattern, &form.pattern], numbers)?;
+        let numbers = Array::vector((1..=form.pattern.len() as i64).collect());
+        let (_, numbers) = self.marked([pattern, &form.pattern], &numbers)?;
         let numbers = self.vector(&numbers);
         let (is_entry, previous) =
             (self.graph.cast(numbers, Bool), self.graph.with_number(Binary::Sub, numbers, 1));

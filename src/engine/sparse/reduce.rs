@@ -8,8 +8,7 @@ use crate::engine::{Address, Settings};
 use crate::kernels::ElementType::{Bool, F64, I64};
 use crate::kernels::{Binary, Block, Operation, Plane, Reducer};
 use crate::plan::{Affine, Graph, NodeId, Routine};
-use crate::sparse::Pattern;
-use crate::sparse::product::blocks;
+use crate::sparse::{Pattern, blocks};
 use crate::words::Reduction;
 
 /// Runs [`Routine::Segments`].

@@ -33,7 +33,7 @@ impl Evaluator<'_> {
         let values = self.array(form.values)?;
         self.afford(
             values.len() as f64
-                * (3 * form.pattern.columns.element().size() + values.element().size()) as f64,
+                * (4 * form.pattern.columns.element().size() + 2 * values.element().size()) as f64,
         )?;
         self.note(|_| format!("sparse: transpose {}", count(values.len(), "entry")));
         let (pattern, values) = form.pattern.transposed(&values, self.settings.threads)?;
