@@ -56,6 +56,11 @@ pub trait Source: Send + Sync {
     fn read_briefly(&self, region: &Region, threads: Threads) -> Result<Array> {
         self.read(region, threads)
     }
+
+    /// Whether reading the region briefly copies nothing.
+    fn lends(&self, _: &Region) -> bool {
+        false
+    }
 }
 
 /// An array that is written a box at a time.

@@ -8,7 +8,7 @@ use super::malformed;
 use super::origin::locate;
 use crate::array::Array;
 use crate::diagnostic::{Error, Result};
-use crate::kernels::{ElementType, Threads};
+use crate::kernels::{ElementType, Isa, Threads};
 use crate::sparse::Coo;
 use crate::syntax::number;
 
@@ -26,6 +26,37 @@ pub fn lines(text: &[u8], range: Range<usize>) -> impl Iterator<Item = Range<usi
     })
 }
 
+/// The number of lines that are not empty, unless one starts with a space, a quote, `#` or `%`.
+pub fn count_plain(text: &[u8]) -> Option<usize> {
+    const LANES: usize = 64;
+    let is_end = |byte: u8| (byte == b'\n') | (byte == b'\r');
+    let (&first, rest) = text.split_first()?;
+    let (mut count, mut is_odd) = (usize::from(!is_end(first)), !is_end(first) && first <= b'%');
+    Isa::best().vectorize(
+        #[inline(always)]
+        || {
+            // A count of one byte for each lane keeps the whole width of a vector busy.
+            for (before, bytes) in text.chunks(255 * LANES).zip(rest.chunks(255 * LANES)) {
+                let (mut counts, mut odd) = ([0u8; LANES], [0u8; LANES]);
+                let mut look = |lane: usize, before: u8, byte: u8| {
+                    let starts = is_end(before) & !is_end(byte);
+                    counts[lane] += u8::from(starts);
+                    odd[lane] |= u8::from(starts & (byte <= b'%'));
+                };
+                let (whole, tail) = bytes.as_chunks::<LANES>();
+                for (before, bytes) in before.as_chunks::<LANES>().0.iter().zip(whole) {
+                    (0..LANES).for_each(|lane| look(lane, before[lane], bytes[lane]));
+                }
+                let before = &before[whole.len() * LANES..];
+                (0..tail.len()).for_each(|lane| look(lane, before[lane], tail[lane]));
+                count += counts.iter().map(|&count| usize::from(count)).sum::<usize>();
+                is_odd |= odd != [0; LANES];
+            }
+        },
+    );
+    (!is_odd).then_some(count)
+}
+
 /// `text[start..]` cut at line ends.
 pub fn pieces(text: &[u8], mut start: usize) -> Vec<Range<usize>> {
     let mut pieces = Vec::new();
@@ -40,37 +71,6 @@ pub fn pieces(text: &[u8], mut start: usize) -> Vec<Range<usize>> {
 
 pub fn error_at(text: &[u8], position: usize, message: impl fmt::Display) -> Error {
     malformed(format!("line {}: {message}", locate(text, position).0))
-}
-
-/// Reads the plain decimal number at the start of `text` into `slot`, and returns its length. This is the
-/// fast way for the commonest types. Anything else gives 0, and is left to [`number::parse`].
-#[inline(always)]
-pub fn read_plain(text: &[u8], element: ElementType, slot: &mut [u8]) -> usize {
-    fn store<const N: usize>(slot: &mut [u8], (bytes, length): ([u8; N], usize)) -> usize {
-        slot[..N].copy_from_slice(&bytes);
-        length
-    }
-    match element {
-        ElementType::F64 => fast_float2::parse_partial(text)
-            .map_or(0, |(value, length): (f64, _)| store(slot, (value.to_ne_bytes(), length))),
-        ElementType::F32 => fast_float2::parse_partial(text)
-            .map_or(0, |(value, length): (f32, _)| store(slot, (value.to_ne_bytes(), length))),
-        ElementType::I64 => {
-            let sign = usize::from(text.first() == Some(&b'-'));
-            let (mut value, mut end) = (0i64, sign);
-            while let Some(digit @ ..10) =
-                text.get(end).map(|byte| byte.wrapping_sub(b'0')).filter(|_| end < 18)
-            {
-                (value, end) = (value * 10 + i64::from(digit), end + 1);
-            }
-            if end == sign {
-                0
-            } else {
-                store(slot, ((if sign == 1 { -value } else { value }).to_ne_bytes(), end))
-            }
-        }
-        _ => 0,
-    }
 }
 
 /// Reads a whole word into `slot`, if it is a number that `element` holds.

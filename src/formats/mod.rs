@@ -3,6 +3,7 @@
 mod array_file;
 #[cfg(feature = "arrow")]
 pub mod columnar;
+mod decimal;
 mod dump;
 pub mod futhark;
 #[cfg(target_os = "linux")]

@@ -5,14 +5,15 @@ use std::ops::Range;
 
 use num_complex::Complex64;
 
-use super::lines::{error_at, lines, pieces, read_plain, read_word, write_entries, write_rows};
+use super::decimal::{integer, read_plain};
+use super::lines::{count_plain, error_at, lines, pieces, read_word, write_entries, write_rows};
 use super::origin::decode;
 use super::{Content, Format, Origin, Request, malformed, recorded_type};
 use crate::array::{Array, shape_text};
 use crate::diagnostic::{Code, Error, Result, count, excerpt};
 use crate::kernels::ElementType::{self, *};
 use crate::kernels::{Number, Scalar, Threads};
-use crate::sparse::Triplets;
+use crate::sparse::{Position, Triplets, index_type};
 use crate::syntax::Type;
 use crate::value::Value;
 
@@ -143,7 +144,6 @@ impl Header {
     }
 
     /// Reads one line into a slot for its value, and one for each coordinate.
-    #[inline(always)]
     fn entry(
         &self,
         text: &[u8],
@@ -158,7 +158,7 @@ impl Header {
                 .take_while(|byte| byte.is_ascii_whitespace())
                 .count();
             let rest = &text[position..line.end];
-            let mut length = read_plain(rest, element, slot);
+            let mut length = read_plain(&text[position..], element, slot);
             if length == 0 || rest.get(length).is_some_and(|byte| !byte.is_ascii_whitespace()) {
                 length = rest.iter().take_while(|byte| !byte.is_ascii_whitespace()).count();
                 if !read_word(&rest[..length], element, slot) {
@@ -210,10 +210,10 @@ impl Header {
     /// The data lines. Where the format has no coordinates, they are left empty.
     fn entries(&self, text: &[u8], threads: Threads) -> Result<Triplets> {
         let pieces = pieces(text, self.body);
-        let data = |piece: &Range<usize>| {
-            lines(text, piece.clone()).filter(|line| is_data(&text[line.clone()]))
-        };
-        let counts = threads.map(&pieces, |piece| data(piece).count());
+        let counts = threads.map(&pieces, |piece| {
+            count_plain(&text[piece.clone()])
+                .unwrap_or_else(|| lines(text, piece.clone()).filter(|line| is_data(&text[line.clone()])).count())
+        });
         let total: usize = counts.iter().sum();
         if total as u128 != self.entries {
             let error = error_at(
@@ -229,40 +229,57 @@ impl Header {
             ));
         }
         let placed = if self.is_coordinate { total } else { 0 };
+        let index = if self.symmetry == Symmetry::General { index_type(self.shape()) } else { I64 };
         let mut triplets = Triplets {
-            rows: Array::blank(I64, &[placed])?,
-            columns: Array::blank(I64, &[placed])?,
+            rows: Array::blank(index, &[placed])?,
+            columns: Array::blank(index, &[placed])?,
             values: Array::blank(self.element, &[total])?,
         };
-        let size = self.element.size();
-        let (mut rows, mut columns, mut values) = (
-            triplets.rows.storage_mut::<i64>(),
-            triplets.columns.storage_mut::<i64>(),
-            triplets.values.storage_mut::<u8>(),
-        );
-        let tasks = pieces.iter().zip(counts).map(|(piece, count)| {
-            (
-                piece,
-                rows.split_off_mut(..count).unwrap_or_default(),
-                columns.split_off_mut(..count).unwrap_or_default(),
-                values.split_off_mut(..count * size).unwrap_or_default(),
-            )
-        });
-        threads.try_each(
-            tasks,
-            || (),
-            |(), (piece, rows, columns, values)| {
-                for (k, (line, value)) in data(piece).zip(values.chunks_mut(size)).enumerate() {
-                    let (mut row, mut column) = (0, 0);
-                    self.entry(text, line, [&mut row, &mut column], value)?;
-                    if self.is_coordinate {
-                        (rows[k], columns[k]) = (row, column);
-                    }
-                }
-                Ok::<_, Error>(())
-            },
-        )?;
+        for_types!(index, I => {
+            let (mut rows, mut columns) = (triplets.rows.storage_mut::<I>(), triplets.columns.storage_mut::<I>());
+            let mut values = triplets.values.storage_mut::<u8>();
+            let tasks = pieces.iter().zip(counts).map(|(piece, count)| {
+                let places = [&mut rows, &mut columns].map(|rest| rest.split_off_mut(..count).unwrap_or_default());
+                (piece, places, values.split_off_mut(..count * self.element.size()).unwrap_or_default())
+            });
+            threads.try_each(tasks, || (), |(), (piece, places, values)| self.fill(&text[..piece.end], piece.start, places, values))?;
+        }, U32 u32, I64 i64);
         Ok(triplets)
+    }
+
+    /// Reads the data lines from `start` on, for each of which there is a slot in `values`.
+    fn fill<I: Position>(&self, text: &[u8], mut start: usize, [rows, columns]: [&mut [I]; 2], values: &mut [u8]) -> Result<()> {
+        let is_usual = self.is_coordinate && self.lengths.len() == 2 && self.parts == 1;
+        for (k, value) in values.chunks_mut(self.element.size()).enumerate() {
+            let mut place = [0, 0];
+            match is_usual.then(|| self.usual_entry(&text[start..], &mut place, value)).flatten() {
+                Some(length) => start += length,
+                None => {
+                    let line = lines(text, start..text.len()).find(|line| is_data(&text[line.clone()]));
+                    let line = line.expect("the lines have been counted");
+                    start = text.len().min(line.end + 1);
+                    self.entry(text, line, place.each_mut(), value)?;
+                }
+            }
+            if self.is_coordinate {
+                (rows[k], columns[k]) = (I::new(place[0] as usize), I::new(place[1] as usize));
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads a line of two coordinates and a plain number with one space between each, and returns its length.
+    #[inline(always)]
+    fn usual_entry(&self, text: &[u8], place: &mut [i64; 2], value: &mut [u8]) -> Option<usize> {
+        let mut rest = text;
+        for (coordinate, length) in place.iter_mut().zip(self.shape()) {
+            let (id, count) = integer(rest).filter(|&(id, _)| (1..=length as i64).contains(&id))?;
+            (*coordinate, rest) = (id - 1, rest[count..].strip_prefix(b" ")?);
+        }
+        match rest.split_at(read_plain(rest, self.element, value)) {
+            ([_, ..], [b'\n', after @ ..] | [b'\r', b'\n', after @ ..]) => Some(text.len() - after.len()),
+            _ => None,
+        }
     }
 
     /// The entries together with their mirror images.

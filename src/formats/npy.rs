@@ -200,10 +200,14 @@ pub fn read(origin: Origin, request: &Request) -> Result<Content> {
     }
     let shape: Dims<usize> = order.iter().map(|&axis| header.layout.shape()[axis]).collect();
     let grain = row_major_grain(&shape, RUN / header.element.size());
+    #[cfg(target_os = "linux")]
+    let may_map = !header.is_swapped && header.element != ElementType::Bool && super::leased::lease(&file).is_some();
+    #[cfg(not(target_os = "linux"))]
+    let may_map = false;
     let data = Data(Arc::new(DataFile { file, header, shape, grain, name: request.name.clone() }));
     let pieces = Proxy::new(data.clone())?;
     pieces.set_cache_limit(0);
-    Ok(Proxy::of(Arc::new(Reader { data, pieces }))?.permute(order)?.into())
+    Ok(Proxy::of(Arc::new(Reader { data, pieces, may_map }))?.permute(order)?.into())
 }
 
 /// Where the runs of adjacent elements in a box of a row-major array start, and their length. A box
@@ -302,6 +306,7 @@ impl ChunkStore for Data {
 struct Reader {
     data: Data,
     pieces: Proxy,
+    may_map: bool,
 }
 
 impl Source for Reader {
@@ -327,18 +332,15 @@ impl Source for Reader {
     #[cfg(target_os = "linux")]
     fn read_briefly(&self, region: &Region, threads: Threads) -> Result<Array> {
         let DataFile { file, header, shape, .. } = &*self.data.0;
-        let mut offsets = runs(shape, region)
-            .0
-            .map(|start| header.length + (start * header.element.size()) as u64);
-        if let (Some(offset), None) = (offsets.next(), offsets.next())
-            && !header.is_swapped
-            && header.element != ElementType::Bool
-            && let Some(block) =
-                super::leased::map(file, offset, header.element, &counts(region), threads)
-        {
-            return Ok(block);
-        }
-        self.read(region, threads)
+        let first = runs(shape, region).0.next().filter(|_| self.lends(region));
+        let offset = first.map(|start| header.length + (start * header.element.size()) as u64);
+        offset
+            .and_then(|offset| super::leased::map(file, offset, header.element, &counts(region), threads))
+            .map_or_else(|| self.read(region, threads), Ok)
+    }
+
+    fn lends(&self, region: &Region) -> bool {
+        self.may_map && runs(self.shape(), region).1 == counts(region).iter().product::<usize>()
     }
 }
 

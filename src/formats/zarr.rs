@@ -165,10 +165,10 @@ impl ChunkStore for Store {
                 .retrieve_array_subset_opt::<ArrayBytes<'static>>(&subset(&ranges), &sequential())
                 .map_err(invalid);
             let chunk = bytes.and_then(|bytes| {
-                Array::from_le_bytes(
+                Array::from_le_vec(
                     self.element,
-                    ranges.iter().map(Range::len).collect::<Dims<_>>(),
-                    &bytes.into_fixed().map_err(invalid)?,
+                    &ranges.iter().map(Range::len).collect::<Dims<_>>(),
+                    bytes.into_fixed().map_err(invalid)?.into_owned(),
                 )
             });
             chunk.map_err(|error| {

@@ -151,7 +151,8 @@ impl<C, const REPEATS: bool> Pass<'_, C, REPEATS> {
         C: Combine<A, T>,
     {
         let Block { rows, columns, out, .. } = *self.block;
-        let scattered = self.a.row.unsigned_abs() * size_of::<A>() >= 2048;
+        let pitch = self.a.row.unsigned_abs() * size_of::<A>();
+        let scattered = pitch >= 2048 || (pitch >= 512 && pitch * rows >= 1 << 16);
         let height = match (out.row, scattered) {
             (0, true) => STREAMS,
             (0, false) => rows,
@@ -191,11 +192,12 @@ impl<C, const REPEATS: bool> Pass<'_, C, REPEATS> {
             unsafe {
                 let mut totals = if fresh { [self.combine.identity(); N] } else { *place };
                 for row in first..end {
-                    for line in 0..N * size_of::<A>() / 64 {
-                        prefetch(
-                            self.a.at::<A>(row + STREAMS, column).wrapping_byte_add(64 * line),
-                        );
-                    }
+                    // Where rows follow each other, the next band is asked for in the order of its addresses.
+                    let ahead = match self.a.row == columns as isize && end - first == STREAMS {
+                        true => self.a.at::<A>(end, STREAMS * column + (row - first) * N),
+                        false => self.a.at::<A>(row + STREAMS, column),
+                    };
+                    (0..N * size_of::<A>() / 64).for_each(|line| prefetch(ahead.wrapping_byte_add(64 * line)));
                     self.step(&mut totals, (row, column), (if out.row == 0 { row } else { 0 }, 0));
                 }
                 *place = totals;

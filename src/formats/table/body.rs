@@ -6,7 +6,8 @@ use super::cells::Kind;
 use super::outline::Outline;
 use crate::array::Array;
 use crate::diagnostic::{Error, Result, count, excerpt};
-use crate::formats::lines::{error_at, lines, pieces, read_plain, read_word};
+use crate::formats::decimal::read_plain;
+use crate::formats::lines::{count_plain, error_at, lines, pieces, read_word};
 use crate::formats::malformed;
 use crate::formats::origin::locate;
 use crate::kernels::{ElementType, Threads};
@@ -65,7 +66,8 @@ impl<'a> Body<'a> {
             pieces = std::iter::once(outline.body..text.len()).collect();
         }
         let pieces = threads.map(pieces, |piece| {
-            (piece.clone(), outline.dialect.records(bytes, piece, has_quotes).count())
+            let plain = count_plain(&bytes[piece.clone()]).filter(|_| !has_quotes);
+            (piece.clone(), plain.unwrap_or_else(|| outline.dialect.records(bytes, piece, has_quotes).count()))
         });
         Self { text, outline, pieces, has_quotes, threads }
     }
@@ -149,7 +151,7 @@ impl<'a> Body<'a> {
                     .zip(out.chunks_mut(row.max(1)))
                 {
                     if !self.plain_record(
-                        &self.text.as_bytes()[record.clone()],
+                        &self.text.as_bytes()[record.start..],
                         uses,
                         element,
                         slots,
@@ -163,8 +165,8 @@ impl<'a> Body<'a> {
         Ok(array)
     }
 
-    /// Reads a record of nothing but plain numbers, and says whether it was one.
-    #[inline(always)]
+    /// Reads the record that starts `record` if it has nothing but plain numbers, and says whether it had.
+    #[inline(never)]
     fn plain_record(
         &self,
         mut record: &[u8],
@@ -181,11 +183,11 @@ impl<'a> Body<'a> {
                 Use::Into(slot) => read_plain(record, element, &mut slots[slot * element.size()..]),
                 _ if record.first() == Some(&b'"') => return false,
                 Use::Text if !record.first().is_some_and(u8::is_ascii_alphabetic) => return false,
-                _ => record.iter().take_while(|&&byte| byte != separator && byte != b'\t').count(),
+                _ => record.iter().take_while(|&&byte| byte != separator && !b"\t\n\r".contains(&byte)).count(),
             };
             match record.get(length) {
                 _ if length == 0 => return false,
-                None => return column + 1 == uses.len(),
+                None | Some(b'\n' | b'\r') => return column + 1 == uses.len(),
                 Some(&next) if next == separator => record = &record[length + 1..],
                 _ => return false,
             }
