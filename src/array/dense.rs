@@ -281,9 +281,15 @@ impl Array {
 
     /// [`Array::from_le_bytes`], which takes over bytes that need no change.
     #[cfg(feature = "zarr")]
-    pub(crate) fn from_le_vec(element: ElementType, shape: &[usize], bytes: Vec<u8>) -> Result<Self> {
+    pub(crate) fn from_le_vec(
+        element: ElementType,
+        shape: &[usize],
+        bytes: Vec<u8>,
+    ) -> Result<Self> {
         let layout = Layout::checked(shape, Order::RowMajor)?;
-        if !bytes.as_ptr().cast::<u64>().is_aligned() || layout.len().checked_mul(element.size()) != Some(bytes.len()) {
+        if !bytes.as_ptr().cast::<u64>().is_aligned()
+            || layout.len().checked_mul(element.size()) != Some(bytes.len())
+        {
             return Self::from_le_bytes(element, shape, &bytes);
         }
         let mut array = Self::from_parts(Buffer::from_vec(bytes), element, layout);

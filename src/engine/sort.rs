@@ -12,6 +12,9 @@ const SHORT: usize = 1536;
 /// A single lane this long is shared between threads.
 const LONG: usize = 1 << 16;
 
+/// Keys within this range are put in order by counting them.
+const COUNTED: usize = 1 << 16;
+
 pub enum Wanted {
     Values,
     Order,
@@ -173,15 +176,25 @@ impl<K: Key + Into<i64>> Batch<K> {
     fn order(&mut self, lanes: usize) {
         let (length, (lane_step, step)) = (self.length, self.steps());
         let wide = |key: K| -> i64 { key.into() };
-        let (low, high) = self.keys[..self.keys.len() - usize::from(self.network) * LANES]
-            .iter()
-            .fold((i64::MAX, i64::MIN), |(low, high), &key| {
-                (low.min(wide(key)), high.max(wide(key)))
-            });
+        let used = if self.network { LANES } else { lanes } * length;
+        let [low, high] = sort::extremes(self.isa, &self.keys[..used]).map(wide);
         let tag_bits = length.next_power_of_two().ilog2();
         let dropped = (64 - high.abs_diff(low).leading_zeros() + tag_bits).saturating_sub(63);
         let leading = |key: K| ((wide(key).wrapping_sub(low) as u64 >> dropped) << tag_bits) as i64;
         self.tagged.require(self.keys.len());
+        if high.abs_diff(low) < length.min(COUNTED) as u64 {
+            for first in (0..lanes).map(|lane| lane * lane_step) {
+                let keys = self.keys[first..].iter().step_by(step).take(length);
+                let places = sort::places(
+                    keys.map(|&key| (wide(key) - low) as usize),
+                    high.abs_diff(low) as usize,
+                );
+                places
+                    .zip(0..)
+                    .for_each(|(place, position)| self.tagged[first + place * step] = position);
+            }
+            return;
+        }
         let run = if step == 1 { length } else { self.keys.len() };
         for (tags, keys) in self.tagged.chunks_mut(run).zip(self.keys.chunks(run)) {
             for (k, (tag, &key)) in tags.iter_mut().zip(keys).enumerate() {

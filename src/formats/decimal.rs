@@ -13,7 +13,8 @@ fn digits(bytes: &[u8; 8]) -> (i64, usize) {
     let bytes = u64::from_le_bytes(*bytes) ^ (EACH * 0x30);
     let count = ((bytes | bytes.wrapping_add(EACH * 0x76)) & (EACH * 0x80)).trailing_zeros() / 8;
     // Each multiplication joins neighbours: digits to pairs, pairs to fours, and those to one number.
-    let pairs = (bytes.unbounded_shl(64 - 8 * count).wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let pairs = (bytes.unbounded_shl(64 - 8 * count).wrapping_mul(10 << 8 | 1) >> 8)
+        & 0x00ff_00ff_00ff_00ff;
     let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
     ((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64, count as usize)
 }
@@ -42,7 +43,10 @@ fn short_decimal(text: &[u8]) -> Option<(f64, usize)> {
     };
     let point = sign + count;
     let (fraction, places, length) = match text[point] {
-        b'.' => text[point + 1..].first_chunk().map(digits).map(|(value, places)| (value, places, point + 1 + places))?,
+        b'.' => text[point + 1..]
+            .first_chunk()
+            .map(digits)
+            .map(|(value, places)| (value, places, point + 1 + places))?,
         _ => (0, 0, point),
     };
     if !(1..8).contains(&count) || places == 8 || text[length] | 0x20 == b'e' {
@@ -65,9 +69,9 @@ pub fn read_plain(text: &[u8], element: ElementType, slot: &mut [u8]) -> usize {
     }
     match element {
         ElementType::F64 => match short_decimal(text) {
-None => store(slot, fast_float2::parse_partial::<f64, _>(text).ok()),
-short => store(slot, short),
-},
+            None => store(slot, fast_float2::parse_partial::<f64, _>(text).ok()),
+            short => store(slot, short),
+        },
         ElementType::F32 => store(slot, fast_float2::parse_partial::<f32, _>(text).ok()),
         ElementType::I64 => store(slot, integer(text)),
         _ => 0,
@@ -78,7 +82,8 @@ short => store(slot, short),
 fn plain_numbers_read_as_the_standard_library_reads_them() {
     let mut rng = fastrand::Rng::with_seed(1);
     for _ in 0..50_000 {
-        let mut run = |most: usize| (0..rng.usize(..most)).map(|_| rng.digit(10)).collect::<String>();
+        let mut run =
+            |most: usize| (0..rng.usize(..most)).map(|_| rng.digit(10)).collect::<String>();
         let (whole, fraction) = (run(9) + &run(7) + "7", run(11));
         let sign = ["", "-"][rng.usize(..2)];
         let number = match rng.u8(..4) {

@@ -45,7 +45,8 @@ pub fn map(
     if length < PIECE || !offset.is_multiple_of(element.size() as u64) {
         return None;
     }
-    let own = lease(file).filter(|own| own.metadata().is_ok_and(|now| now.len() >= offset + length as u64))?;
+    let own = lease(file)
+        .filter(|own| own.metadata().is_ok_and(|now| now.len() >= offset + length as u64))?;
     // SAFETY: the bytes exist, and under the lease nobody can write to the file or shorten it. The kernel
     // keeps a writer waiting for 45 seconds, and the callers hold the bytes for a small part of that.
     let mapping = unsafe { MmapOptions::new().offset(offset).len(length).map_copy(&own) }.ok()?;

@@ -211,8 +211,9 @@ impl Header {
     fn entries(&self, text: &[u8], threads: Threads) -> Result<Triplets> {
         let pieces = pieces(text, self.body);
         let counts = threads.map(&pieces, |piece| {
-            count_plain(&text[piece.clone()])
-                .unwrap_or_else(|| lines(text, piece.clone()).filter(|line| is_data(&text[line.clone()])).count())
+            count_plain(&text[piece.clone()]).unwrap_or_else(|| {
+                lines(text, piece.clone()).filter(|line| is_data(&text[line.clone()])).count()
+            })
         });
         let total: usize = counts.iter().sum();
         if total as u128 != self.entries {
@@ -248,14 +249,21 @@ impl Header {
     }
 
     /// Reads the data lines from `start` on, for each of which there is a slot in `values`.
-    fn fill<I: Position>(&self, text: &[u8], mut start: usize, [rows, columns]: [&mut [I]; 2], values: &mut [u8]) -> Result<()> {
+    fn fill<I: Position>(
+        &self,
+        text: &[u8],
+        mut start: usize,
+        [rows, columns]: [&mut [I]; 2],
+        values: &mut [u8],
+    ) -> Result<()> {
         let is_usual = self.is_coordinate && self.lengths.len() == 2 && self.parts == 1;
         for (k, value) in values.chunks_mut(self.element.size()).enumerate() {
             let mut place = [0, 0];
             match is_usual.then(|| self.usual_entry(&text[start..], &mut place, value)).flatten() {
                 Some(length) => start += length,
                 None => {
-                    let line = lines(text, start..text.len()).find(|line| is_data(&text[line.clone()]));
+                    let line =
+                        lines(text, start..text.len()).find(|line| is_data(&text[line.clone()]));
                     let line = line.expect("the lines have been counted");
                     start = text.len().min(line.end + 1);
                     self.entry(text, line, place.each_mut(), value)?;
@@ -277,7 +285,9 @@ impl Header {
             (*coordinate, rest) = (id - 1, rest[count..].strip_prefix(b" ")?);
         }
         match rest.split_at(read_plain(rest, self.element, value)) {
-            ([_, ..], [b'\n', after @ ..] | [b'\r', b'\n', after @ ..]) => Some(text.len() - after.len()),
+            ([_, ..], [b'\n', after @ ..] | [b'\r', b'\n', after @ ..]) => {
+                Some(text.len() - after.len())
+            }
             _ => None,
         }
     }

@@ -201,7 +201,9 @@ pub fn read(origin: Origin, request: &Request) -> Result<Content> {
     let shape: Dims<usize> = order.iter().map(|&axis| header.layout.shape()[axis]).collect();
     let grain = row_major_grain(&shape, RUN / header.element.size());
     #[cfg(target_os = "linux")]
-    let may_map = !header.is_swapped && header.element != ElementType::Bool && super::leased::lease(&file).is_some();
+    let may_map = !header.is_swapped
+        && header.element != ElementType::Bool
+        && super::leased::lease(&file).is_some();
     #[cfg(not(target_os = "linux"))]
     let may_map = false;
     let data = Data(Arc::new(DataFile { file, header, shape, grain, name: request.name.clone() }));
@@ -335,7 +337,9 @@ impl Source for Reader {
         let first = runs(shape, region).0.next().filter(|_| self.lends(region));
         let offset = first.map(|start| header.length + (start * header.element.size()) as u64);
         offset
-            .and_then(|offset| super::leased::map(file, offset, header.element, &counts(region), threads))
+            .and_then(|offset| {
+                super::leased::map(file, offset, header.element, &counts(region), threads)
+            })
             .map_or_else(|| self.read(region, threads), Ok)
     }
 

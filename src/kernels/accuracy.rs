@@ -88,3 +88,61 @@ fn powers_of_singles() {
         assert_eq!(got.unwrap().to_string(), Scalar::from(want).to_string(), "{a} to the {b}");
     }
 }
+
+#[test]
+fn powers_of_doubles_are_within_one_unit_and_exact_where_they_can_be() {
+    let mut rng = fastrand::Rng::with_seed(2);
+    let sizes = [0.0, 5e-324, 0.5, 1.0, 1.5, 2.0, 3.0, 1074.0, 1e300, f64::INFINITY, f64::NAN];
+    let edges = || sizes.into_iter().flat_map(|size| [size, -size]);
+    let mut pairs: Vec<_> = edges().flat_map(|a| edges().map(move |b| (a, b))).collect();
+    // Results of every size, from bases of every size.
+    let bases = arguments().into_iter().map(f64::abs);
+    pairs.extend(bases.map(|a| (a, (rng.f64() * 1460.0 - 750.0) / a.ln())));
+    for isa in Isa::available() {
+        let power = |a: f64, b: f64| -> f64 {
+            Operation::Binary(Binary::Pow)
+                .evaluate(isa, &[a.into(), b.into()])
+                .unwrap()
+                .get()
+                .unwrap()
+        };
+        for &(a, b) in &pairs {
+            let (got, want) = (power(a, b), a.powf(b));
+            let is_close = got.to_bits().abs_diff(want.to_bits()) <= 1;
+            assert!(
+                if want.is_nan() { got.is_nan() } else { is_close },
+                "{a:e} to the {b:e} is {got:e}"
+            );
+        }
+        for (base, exponent) in
+            (2..400u64).flat_map(|base| (1..54).map(move |exponent| (base, exponent)))
+        {
+            if let Some(exact) = base.checked_pow(exponent).filter(|&exact| exact <= 1 << 53) {
+                assert_eq!(power(base as f64, exponent.into()), exact as f64);
+                assert_eq!(power((base * base) as f64, f64::from(exponent) / 2.0), exact as f64);
+            }
+        }
+    }
+}
+
+#[test]
+fn magnitudes_of_complex_numbers() {
+    let values = arguments();
+    for (&re, &im) in values.iter().zip(&values[2..]).chain(values.iter().zip(&values[8..])) {
+        let magnitude =
+            |value: Scalar| Operation::Unary(Unary::Abs).evaluate(Isa::best(), &[value]).unwrap();
+        let (double, single) =
+            (crate::Complex64::new(re, im), crate::Complex32::new(re as f32, im as f32));
+        let (got, want) = (magnitude(double.into()).get::<f64>().unwrap(), re.hypot(im));
+        assert!(
+            got.to_bits().abs_diff(want.to_bits()) <= 1 || (got.is_nan() && want.is_nan()),
+            "{double:e}"
+        );
+        let (got, want) =
+            (magnitude(single.into()).get::<f32>().unwrap(), single.re.hypot(single.im));
+        assert!(
+            got.to_bits().abs_diff(want.to_bits()) <= 1 || (got.is_nan() && want.is_nan()),
+            "{single:e}"
+        );
+    }
+}

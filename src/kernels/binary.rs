@@ -6,7 +6,7 @@ use num_complex::Complex;
 use super::combine::{larger, smaller};
 use super::elementwise::{choice, map, two};
 use super::isa::is_wide;
-use super::{ElementType, Isa, Kernel};
+use super::{ElementType, Isa, Kernel, power};
 
 /// A function of two values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -131,8 +131,8 @@ impl Binary {
                    Self::Sub => map!(simd, |a, b: T| a - b),
                    Self::Mul => map!(simd, |a, b: T| a * b),
                    Self::Div => map!(simd, |a, b: T| a / b),
-                   Self::Pow if element == ElementType::F32 => map!(simd, |a, b: f32| super::math::power(simd, a, b)),
-        Self::Pow => map!(simd, |a, b: f64| a.powf(b)),
+                   Self::Pow if element == ElementType::F32 => map!(simd, |a, b: f32| power::of_singles(simd, a, b)),
+        Self::Pow => map!(simd, |a, b: f64| power::of_doubles(simd, a, b)),
                    Self::Mod => map!(simd, |a, b: T| match a % b {
                        0.0 => T::copysign(0.0, b),
                        remainder if (remainder < 0.0) != (b < 0.0) => remainder + b,

@@ -3,7 +3,7 @@
 use std::hint::select_unpredictable as pick;
 
 use fearless_simd::Simd;
-use num_complex::Complex64;
+use num_complex::{Complex32, Complex64};
 
 use super::ElementType::{self, *};
 use super::fold::Fold;
@@ -162,10 +162,10 @@ impl Reducer {
                 monoid!(D, simd, Complex64 => Complex64, Complex64::ONE, same, <Complex64 as Mul>::mul)
             }
             (Self::NanMin, _) => {
-                for_float!(element, T => monoid!(D, simd, T => T, T::NAN, same, T::min))
+                for_float!(element, T => monoid!(D, simd, T => T, T::NAN, same, |a: T, b: T| pick((b < a) | a.is_nan(), b, a)))
             }
             (Self::NanMax, _) => {
-                for_float!(element, T => monoid!(D, simd, T => T, T::NAN, same, T::max))
+                for_float!(element, T => monoid!(D, simd, T => T, T::NAN, same, |a: T, b: T| pick((b > a) | a.is_nan(), b, a)))
             }
             (Self::Min, Bool) => monoid!(D, simd, u8 => u8, 1, same, smaller::<u8>),
             // Infinity saturates to an integer type's bound.
@@ -218,10 +218,13 @@ impl Reducer {
     }
 }
 
-/// A sum that converts its values on the way: narrow integers to `i64`, `i64` and `f32` to `f64`.
+/// A sum that converts its values on the way: narrow integers to `i64`, `i64` and `f32` to `f64`, and
+/// `c64` to `c128`.
 #[allow(clippy::redundant_closure_call)]
 fn widening_sum<S: Simd>(simd: S, element: ElementType, total: ElementType) -> Kernel {
-    if total == F64 {
+    if total == C128 {
+        monoid!(Fold, simd, Complex32 => Complex64, Complex64::ZERO, |a: Complex32| Complex64::new(a.re.into(), a.im.into()), |a: Complex64, b: Complex64| a + b)
+    } else if total == F64 {
         for_types!(element, A => monoid!(Fold, simd, A => f64, 0.0, |a: A| a as f64, |a: f64, b: f64| a + b),
             I64 i64, F32 f32)
     } else {

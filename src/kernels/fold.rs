@@ -197,7 +197,8 @@ impl<C, const REPEATS: bool> Pass<'_, C, REPEATS> {
                         true => self.a.at::<A>(end, STREAMS * column + (row - first) * N),
                         false => self.a.at::<A>(row + STREAMS, column),
                     };
-                    (0..N * size_of::<A>() / 64).for_each(|line| prefetch(ahead.wrapping_byte_add(64 * line)));
+                    (0..N * size_of::<A>() / 64)
+                        .for_each(|line| prefetch(ahead.wrapping_byte_add(64 * line)));
                     self.step(&mut totals, (row, column), (if out.row == 0 { row } else { 0 }, 0));
                 }
                 *place = totals;
@@ -224,6 +225,11 @@ impl<C, const REPEATS: bool> Pass<'_, C, REPEATS> {
                 if in_lanes >= WIDE {
                     let mut wide = [combine.identity(); WIDE];
                     while column + WIDE <= columns {
+                        for line in 0..WIDE * size_of::<A>() / 64 {
+                            prefetch(
+                                self.a.at::<A>(row, column).wrapping_byte_add(2048 + 64 * line),
+                            );
+                        }
                         self.step(&mut wide, (row, column), (column, 1));
                         column += WIDE;
                     }

@@ -10,7 +10,7 @@ use fearless_simd::Simd;
 use super::isa::has_fma;
 
 /// `±1/first!`, `±1/(first + step)!`, …, with each sign `sign` times the one before.
-const fn taylor<const N: usize>(first: usize, step: usize, sign: f64) -> [f64; N] {
+pub(super) const fn taylor<const N: usize>(first: usize, step: usize, sign: f64) -> [f64; N] {
     let mut terms = [0.0; N];
     let (mut k, mut n, mut factorial, mut numerator) = (0, 1, 1.0, 1.0);
     while k < N {
@@ -26,7 +26,7 @@ const fn taylor<const N: usize>(first: usize, step: usize, sign: f64) -> [f64; N
 }
 
 /// `2/3`, `2/5`, …: the series of `2 atanh(s)`, after its first term.
-const fn atanh_terms<const N: usize>() -> [f64; N] {
+pub(super) const fn atanh_terms<const N: usize>() -> [f64; N] {
     let (mut terms, mut k) = ([0.0; N], 0);
     while k < N {
         terms[k] = 2.0 / (2 * k + 3) as f64;
@@ -50,8 +50,8 @@ macro_rules! functions {
             const MANTISSA: u32 = $T::MANTISSA_DIGITS - 1;
             const BIAS: $T = ($T::MAX_EXP - 1) as $T;
             /// Adding this rounds to an integer, which then stands in the lowest bits.
-            pub(super) const ROUNDER: $T = (3u64 << (MANTISSA - 1)) as $T;
-            const LN2: (f64, f64) = split(LN_2, 2.319_046_813_846_299_6e-17, $zeros);
+            pub const ROUNDER: $T = (3u64 << (MANTISSA - 1)) as $T;
+            pub const LN2: (f64, f64) = split(LN_2, 2.319_046_813_846_299_6e-17, $zeros);
             const LG2: (f64, f64) = split(LOG10_2, -2.803_728_127_785_170_4e-18, $zeros);
 
             #[inline(always)]
@@ -60,7 +60,7 @@ macro_rules! functions {
             }
 
             #[inline(always)]
-            pub(super) fn series<S: Simd, const N: usize>(simd: S, x: $T, terms: [f64; N]) -> $T {
+            pub fn series<S: Simd, const N: usize>(simd: S, x: $T, terms: [f64; N]) -> $T {
                 let mut sum = terms[N - 1] as $T;
                 for k in (0..N - 1).rev() {
                     sum = mul_add(simd, sum, x, terms[k] as $T);
@@ -83,16 +83,43 @@ macro_rules! functions {
                 (n, mul_add(simd, r * r, rest, r))
             }
 
+            /// `(one + p) 2^n`, in two steps, because `2^n` itself may be out of range when the result is not.
+            #[inline(always)]
+            pub fn scaled<S: Simd>(simd: S, n: $T, p: $T, one: $T) -> $T {
+                let half = mul_add(simd, n, 0.5, ROUNDER) - ROUNDER;
+                let scale = two_to_the(half);
+                mul_add(simd, p, scale, one * scale) * two_to_the(n - half)
+            }
+
+            /// The length of the vector `(a, b)`, which is scaled so that no square overflows or vanishes.
+            #[inline(always)]
+            pub fn hypot<S: Simd>(simd: S, a: $T, b: $T) -> $T {
+                let (a, b, shift) = (a.abs(), b.abs(), (BIAS * 0.75).floor());
+                let (up, down) = (two_to_the(shift), two_to_the(-shift));
+                let (is_large, is_small) = (a + b > up.sqrt(), a + b < down.sqrt());
+                let (scale, back) =
+                    pick(is_large, (down, up), pick(is_small, (up, down), (1.0, 1.0)));
+                let length =
+                    mul_add(simd, a * scale, a * scale, (b * scale) * (b * scale)).sqrt() * back;
+                pick((a == $T::INFINITY) | (b == $T::INFINITY), $T::INFINITY, length)
+            }
+
+            /// `a` to the power `b`, given the power of its magnitude.
+            #[inline(always)]
+            pub fn signed_power(a: $T, b: $T, magnitude: $T) -> $T {
+                let magnitude = pick((b == 0.0) | (a.abs() == 1.0), 1.0, magnitude);
+                let (is_whole, is_even) = (b.floor() == b, (0.5 * b).floor() == 0.5 * b);
+                let signed = pick(is_whole & !is_even, magnitude.copysign(a), magnitude);
+                pick((a < 0.0) & a.is_finite() & !is_whole, $T::NAN, signed)
+            }
+
             #[inline(always)]
             pub fn exp<S: Simd>(simd: S, x: $T) -> $T {
                 // Far enough out to overflow or vanish. NaN fails both tests and passes through.
                 let limit = BIAS * 0.875;
                 let x = pick(x > limit, limit, x);
                 let (n, p) = exp_parts(simd, pick(x < -limit, -limit, x));
-                // Two steps, because 2^n itself may be out of range when the result is not.
-                let half = mul_add(simd, n, 0.5, ROUNDER) - ROUNDER;
-                let scale = two_to_the(half);
-                mul_add(simd, p, scale, scale) * two_to_the(n - half)
+                scaled(simd, n, p, 1.0)
             }
 
             #[inline(always)]
@@ -104,13 +131,19 @@ macro_rules! functions {
                 (less_one / (less_one + 2.0)).copysign(x)
             }
 
-            /// `(k, l)` with `log(x) = k log(2) + l`, for a positive normal `x`.
+            /// `(k, f)` with `x = 2^k (1 + f)` and `f` as small as can be, for a positive normal `x`.
             #[inline(always)]
-            fn log_parts<S: Simd>(simd: S, x: $T) -> ($T, $T) {
+            pub fn near_one(x: $T) -> ($T, $T) {
                 let low = (FRAC_1_SQRT_2 as $T).to_bits();
                 let bits = x.to_bits().wrapping_add((1.0 as $T).to_bits() - low);
                 let k = $T::from_bits(ROUNDER.to_bits() + (bits >> MANTISSA)) - (ROUNDER + BIAS);
-                let f = $T::from_bits((bits & (((1 as $Bits) << MANTISSA) - 1)) + low) - 1.0;
+                (k, $T::from_bits((bits & (((1 as $Bits) << MANTISSA) - 1)) + low) - 1.0)
+            }
+
+            /// `(k, l)` with `log(x) = k log(2) + l`, for a positive normal `x`.
+            #[inline(always)]
+            fn log_parts<S: Simd>(simd: S, x: $T) -> ($T, $T) {
+                let (k, f) = near_one(x);
                 let s = f / (2.0 + f);
                 let rest = series(simd, s * s, const { atanh_terms::<$log>() });
                 (k, mul_add(simd, s, mul_add(simd, s * s, rest, -f), f))
@@ -125,7 +158,7 @@ macro_rules! functions {
             }
 
             #[inline(always)]
-            fn outside_domain(x: $T, result: $T) -> $T {
+            pub fn outside_domain(x: $T, result: $T) -> $T {
                 let result = pick(x < $T::INFINITY, result, x);
                 pick(x == 0.0, $T::NEG_INFINITY, pick(x < 0.0, $T::NAN, result))
             }
@@ -202,14 +235,4 @@ pub fn sine<S: Simd, const N: usize>(simd: S, x: f64, turns: u64) -> (f64, bool)
     let quadrant = rounded.to_bits().wrapping_add(turns);
     let magnitude = pick(quadrant & 1 == 0, sin, cos);
     (f64::from_bits(magnitude.to_bits() ^ (quadrant & 2) << 62), x.abs() > 1e6)
-}
-
-/// `a` to the power `b`. The work is done in `f64`, whose error is far below that of rounding the result.
-#[inline(always)]
-pub fn power<S: Simd>(simd: S, a: f32, b: f32) -> f32 {
-    let magnitude = double::exp(simd, f64::from(b) * double::log(simd, a.abs().into())) as f32;
-    let magnitude = pick((b == 0.0) | (a.abs() == 1.0), 1.0, magnitude);
-    let (is_whole, is_even) = (b.floor() == b, (0.5 * b).floor() == 0.5 * b);
-    let signed = pick(is_whole & !is_even, magnitude.copysign(a), magnitude);
-    pick((a < 0.0) & a.is_finite() & !is_whole, f32::NAN, signed)
 }

@@ -23,6 +23,7 @@ mod groups;
 mod math;
 mod nest;
 mod operation;
+mod power;
 mod scalar;
 mod scan;
 mod threads;

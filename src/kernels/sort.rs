@@ -64,6 +64,28 @@ pub fn decode<K: Key>(isa: Isa, keys: &mut [K], element: ElementType) {
     }));
 }
 
+/// The least and the greatest of some keys.
+pub fn extremes<K: Key>(isa: Isa, keys: &[K]) -> [K; 2] {
+    isa.vectorize(
+        #[inline(always)]
+        || keys.iter().fold([keys[0]; 2], |[low, high], &key| [low.min(key), high.max(key)]),
+    )
+}
+
+/// Where a stable sort puts each of `keys`, which are at most `highest`.
+pub fn places(
+    keys: impl Iterator<Item = usize> + Clone,
+    highest: usize,
+) -> impl Iterator<Item = usize> {
+    let mut starts = vec![0; highest + 1];
+    keys.clone().for_each(|key| starts[key] += 1);
+    starts.iter_mut().fold(0, |total, count| total + std::mem::replace(count, total));
+    keys.map(move |key| {
+        starts[key] += 1;
+        starts[key] - 1
+    })
+}
+
 /// Keys that start on a cache line, so that no row of a network lies across two.
 pub struct Aligned<K> {
     storage: Vec<K>,
@@ -100,7 +122,7 @@ impl<K> DerefMut for Aligned<K> {
 }
 
 /// Quicksort stops at runs of this length, and sorts [`LANES`] of them at once with a network.
-const LEAF: usize = 64;
+const LEAF: usize = 128;
 
 /// Sorts one long lane after another, keeping its working memory between them.
 pub struct Sorter<K> {
@@ -133,7 +155,7 @@ impl<K: Key> Sorter<K> {
                 if self.leaves.len() == LANES {
                     self.sort_leaves(keys);
                 }
-            } else {
+            } else if !is_constant(self.isa, run) {
                 let (below, above) = self.partition(run);
                 pending.push((start + above, end, patience - 1));
                 pending.push((start, start + below, patience - 1));
@@ -193,6 +215,11 @@ impl<K: Key> Sorter<K> {
             }
         }))
     }
+}
+
+/// Whether all keys are equal. Two of them nearly always show that they are not.
+fn is_constant<K: Key>(isa: Isa, keys: &[K]) -> bool {
+    keys[0] == keys[keys.len() - 1] && extremes(isa, keys) == [keys[0]; 2]
 }
 
 /// Moves the keys below the pivot, or with `OR_EQUAL` not above it, to the front, and counts them.

@@ -57,7 +57,8 @@ impl Unary {
     pub fn wrapping(self, isa: Isa) -> Kernel {
         with_isa!(isa, simd => match self {
             Self::Neg => map!(simd, |a: i64| a.wrapping_neg()),
-            _ => map!(simd, |a: i64| a.wrapping_abs()),
+            Self::Abs => map!(simd, |a: i64| a.wrapping_abs()),
+            _ => unreachable!("{self:?} cannot overflow"),
         })
     }
 
@@ -75,7 +76,8 @@ impl Unary {
             type C = Complex<T>;
             match self {
                 Self::Neg => map!(simd, |a: C| -a),
-                Self::Abs => map!(simd, |a: C| a.norm()),
+                Self::Abs if element == ElementType::C64 => map!(simd, |a: Complex<f32>| single::hypot(simd, a.re, a.im)),
+                Self::Abs => map!(simd, |a: Complex<f64>| double::hypot(simd, a.re, a.im)),
                 Self::Sign => map!(simd, |a: C| if a == C::ZERO { a } else { a / a.norm() }),
                 Self::Sqrt => map!(simd, |a: C| {
                     let root = (0.5 * a.norm() + 0.5 * a.re.abs()).sqrt();

@@ -147,7 +147,8 @@ fn operation_cost(operation: Operation) -> f32 {
         ) => 1.0,
         Operation::Unary(Unary::Sqrt | Unary::Floor | Unary::Ceil | Unary::Round)
         | Operation::Binary(Binary::Div) => 3.0,
-        Operation::Binary(Binary::Pow | Binary::Mod) | Operation::Unary(Unary::Arg) => 100.0,
+        Operation::Binary(Binary::Mod) | Operation::Unary(Unary::Arg) => 100.0,
+        Operation::Binary(Binary::Pow) => 30.0,
         Operation::Unary(_) => 10.0,
         _ => 1.0,
     }

@@ -37,7 +37,12 @@ impl Graph {
         };
         let [rows, columns, inner] = [&groups.rows[..], &groups.columns, axes]
             .map(|group| group.iter().map(|&axis| shape[axis] as f64).product::<f64>());
-        let is_large = rows.min(columns) >= 4.0 && inner >= 4.0 && rows * columns * inner >= 4096.0;
+        // Fused loops have no complex dot product, so there even a vector gains.
+        let shortest = if self[a].element.is_complex() { 1.0 } else { 4.0 };
+        let is_large = rows.min(columns) >= shortest
+            && rows.max(columns) >= 4.0
+            && inner >= 4.0
+            && rows * columns * inner >= 4096.0;
         (is_large && rows * columns * inner < 1e18).then_some(groups)
     }
 

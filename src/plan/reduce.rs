@@ -144,7 +144,6 @@ impl Graph {
                 if let Some(product) = self.float_product(values, axes) {
                     return self.cast(product, total);
                 }
-                values = id;
                 total
             }
             _ => {

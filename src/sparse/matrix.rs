@@ -103,11 +103,8 @@ impl Coo {
 
     /// The entries' rows and columns.
     pub fn coordinates(&self) -> impl Iterator<Item = (usize, usize)> {
-        let pattern = &self.pattern;
-        (0..pattern.lines()).flat_map(move |line| {
-            pattern
-                .entries(line..line + 1)
-                .map(move |entry| (pattern.row(line), pattern.column(entry)))
+        self.pattern.spans().flat_map(move |(row, entries)| {
+            entries.map(move |entry| (row, self.pattern.column(entry)))
         })
     }
 
@@ -153,13 +150,13 @@ impl Coo {
         let (down, across) = (region[0], region[1]);
         let mut block = Array::blank(self.element(), &[down.count, across.count])?;
         let threads = threads.for_work(block.len() / 4);
-        let per_task = ((1 << 16) / across.count.max(1)).max(1);
+        let (per_task, find) = (((1 << 16) / across.count.max(1)).max(1), self.pattern.finder());
         for_index!(self.pattern.columns.element(), I => for_size!(self.element(), T => {
             let (columns, values) = (self.pattern.columns.values::<I>(), self.values.values::<T>());
             threads.each(block.storage_mut::<T>().chunks_mut((per_task * across.count).max(1)).enumerate(), |(task, rows)| {
                 bytemuck::fill_zeroes(rows);
                 for (k, row) in rows.chunks_mut(across.count).enumerate() {
-                    let entries = self.pattern.entries_of(down.at(task * per_task + k));
+                    let entries = find(down.at(task * per_task + k));
                     let first = entries.start + columns[entries.clone()].partition_point(|column| column.get() < across.start);
                     for entry in (first..entries.end).take_while(|&entry| columns[entry].get() < across.end()) {
                         match columns[entry].get() - across.start {

@@ -14,6 +14,7 @@ mod distribute;
 mod matrix;
 mod pattern;
 pub mod product;
+mod runs;
 mod stitch;
 mod stream;
 mod union;
@@ -21,6 +22,7 @@ mod union;
 pub use build::Triplets;
 pub use matrix::{Coo, Csr};
 pub use pattern::{Pattern, blocks, index_type};
+pub use runs::Runs;
 #[cfg(feature = "arrow")]
 pub use stream::{Batches, TripletSource};
 pub use stream::{RowReader, TripletStream};

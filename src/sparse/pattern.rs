@@ -34,20 +34,32 @@ pub(super) fn is_mostly_empty(rows: usize, entries: usize) -> bool {
 }
 
 impl Pattern {
-    /// The pattern whose lines are these rows, which rise, with these numbers of entries.
+    /// The pattern whose lines are these rows, which never fall, with these numbers of entries.
     pub fn from_lines(
         shape: [usize; 2],
         lines: impl IntoIterator<Item = (usize, usize)>,
         columns: Array,
     ) -> Result<Self> {
+        if !is_mostly_empty(shape[0], columns.len()) {
+            let mut offsets = Array::zeros(ElementType::I64, [shape[0] + 1])?;
+            let ends = &mut offsets.storage_mut::<i64>()[1..];
+            lines.into_iter().for_each(|(row, length)| ends[row] += length as i64);
+            ends.iter_mut().fold(0, |total, end| {
+                *end += total;
+                *end
+            });
+            return Ok(Self { shape, offsets, columns, rows: None });
+        }
         let (mut rows, mut offsets) = (Vec::new(), vec![0i64]);
         for (row, length) in lines.into_iter().filter(|line| line.1 > 0) {
+            let end = offsets[offsets.len() - 1] + length as i64;
+            if rows.pop_if(|last| *last == row).is_some() {
+                offsets.pop();
+            }
             rows.push(row);
-            offsets.push(offsets[offsets.len() - 1] + length as i64);
+            offsets.push(end);
         }
-        let listed =
-            Self { shape, offsets: Array::vector(offsets), rows: Some(rows.into()), columns };
-        if is_mostly_empty(shape[0], listed.len()) { Ok(listed) } else { listed.with_all_rows() }
+        Ok(Self { shape, offsets: Array::vector(offsets), rows: Some(rows.into()), columns })
     }
 
     /// The pattern with an entry at each of `columns` in each of `rows`. Both rise.
@@ -68,15 +80,17 @@ impl Pattern {
         self.offsets.len() - 1
     }
 
+    #[inline]
     pub fn row(&self, line: usize) -> usize {
         self.rows.as_ref().map_or(line, |rows| rows[line])
     }
 
     /// The first line whose row is not before `row`.
+    #[inline]
     pub fn line_from(&self, row: usize) -> usize {
         self.rows
             .as_ref()
-            .map_or(row.min(self.lines()), |rows| rows.partition_point(|&other| other < row))
+            .map_or(row.min(self.shape[0]), |rows| rows.partition_point(|&other| other < row))
     }
 
     /// The entries of some lines.
@@ -85,9 +99,30 @@ impl Pattern {
         offsets[lines.start].get()..offsets[lines.end].get()
     }
 
-    /// The entries of one row.
-    pub fn entries_of(&self, row: usize) -> Range<usize> {
-        self.entries(self.line_from(row)..self.line_from(row + 1))
+    /// Each line's row and entries.
+    pub fn spans(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = (usize, Range<usize>)> + ExactSizeIterator + Clone {
+        let lines = self.offsets.values::<i64>().windows(2).enumerate();
+        lines.map(|(line, ends)| (self.row(line), ends[0].get()..ends[1].get()))
+    }
+
+    /// A function from a row to its entries.
+    pub fn finder(&self) -> impl Fn(usize) -> Range<usize> + Clone {
+        let offsets = self.offsets.values::<i64>();
+        move |row| offsets[self.line_from(row)].get()..offsets[self.line_from(row + 1)].get()
+    }
+
+    /// The rows that have an entry on the diagonal, and those entries.
+    pub fn diagonal(&self) -> (Vec<i64>, Vec<i64>) {
+        for_index!(self.columns.element(), I => {
+            let columns = self.columns.values::<I>();
+            let found = self.spans().take_while(|line| line.0 < self.shape[1]).filter_map(|(row, entries)| {
+                let place = columns[entries.clone()].binary_search(&I::new(row)).ok()?;
+                Some((row as i64, (entries.start + place) as i64))
+            });
+            found.unzip()
+        })
     }
 
     pub fn column(&self, entry: usize) -> usize {

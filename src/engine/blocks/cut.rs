@@ -169,7 +169,8 @@ impl Evaluator<'_> {
                 });
                 // What is lent is not copied through the cache, and only has to stay within bounds.
                 let copied = needs.memory - 0.9 * needs.lent;
-                let uncached = if copied > CACHED { 0.25 + 0.01 * (copied / CACHED).log2() } else { 0.0 };
+                let uncached =
+                    if copied > CACHED { 0.25 + 0.01 * (copied / CACHED).log2() } else { 0.0 };
                 let cost = (needs.cost * (1.0 + uncached) + written.sum::<f64>() + OVERHEAD)
                     * length as f64
                     / count as f64;

@@ -1,5 +1,7 @@
 //! Sparse forms of the words that move entries: transposes, slices, gathers, joins and the diagonal.
 
+use std::ops::Range;
+
 use super::Form;
 use crate::array::Array;
 use crate::diagnostic::{Result, count};
@@ -7,7 +9,7 @@ use crate::engine::evaluate::Evaluator;
 use crate::kernels::ElementType::{I64, U64};
 use crate::kernels::{Binary, Operation, Scalar};
 use crate::plan::{Affine, NodeId, Op};
-use crate::sparse::{Pattern, index_type};
+use crate::sparse::{Pattern, Runs, index_type};
 
 /// The lines that a view or a gather takes.
 enum Picks {
@@ -105,10 +107,10 @@ impl Evaluator<'_> {
             return self.picked(&turned, axis, picks);
         }
         self.note(|_| format!("sparse: take {}", count(picks.count(), ["row", "column"][axis])));
-        let (pattern, entries) = if stored == 0 {
-            self.picked_rows(&form.pattern, picks)?
+        let (pattern, values) = if stored == 0 {
+            self.picked_rows(form, picks)?
         } else {
-            self.picked_columns(&form.pattern, picks)?
+            self.picked_columns(form, picks)?
         };
         let fill = match picks {
             _ if !self.graph.varies(form.fill, stored) => form.fill,
@@ -124,64 +126,63 @@ impl Evaluator<'_> {
                 self.graph.gather(form.fill, stored, list)
             }
         };
-        Ok(Form {
-            pattern,
-            values: self.take(form.values, entries),
-            fill,
-            transposed: form.transposed,
-        })
+        Ok(Form { pattern, values, fill, transposed: form.transposed })
     }
 
-    /// The new pattern, and the old entry for each of its own.
-    fn picked_rows(&mut self, pattern: &Pattern, picks: &Picks) -> Result<(Pattern, NodeId)> {
-        let lines: Vec<(usize, std::ops::Range<usize>)> = match *picks {
-            Picks::List(ref list) => list
-                .values::<i64>()
-                .iter()
-                .map(|&row| pattern.entries_of(row as usize))
-                .enumerate()
-                .collect(),
+    /// The new pattern, and its values.
+    fn picked_rows(&mut self, form: &Form, picks: &Picks) -> Result<(Pattern, NodeId)> {
+        let (pattern, find) = (&form.pattern, form.pattern.finder());
+        let (shape, columns) = ([picks.count(), pattern.shape[1]], self.coordinates(pattern, 1)?);
+        let from = (shape, columns, form.values);
+        match *picks {
+            Picks::List(ref list) => self.of_runs(
+                from,
+                list.values::<i64>().iter().map(|&row| find(row as usize)).enumerate(),
+            ),
+            Picks::Range { start, step, count } if pattern.rows.is_none() => self.of_runs(
+                from,
+                (0..count).map(|k| (k, find(start.wrapping_add_signed(step * k as isize)))),
+            ),
+            // Only the rows that have entries are looked at.
             Picks::Range { start, step, count } => {
-                let last = start.wrapping_add_signed(step * (count as isize - 1));
-                let lines = (pattern.line_from(start.min(last))
-                    ..pattern.line_from(start.max(last) + 1))
-                    .map(|line| (pattern.row(line).abs_diff(start), line));
-                let taken = lines.filter(|(distance, _)| distance % step.unsigned_abs() == 0);
-                let mut lines: Vec<_> = taken
-                    .map(|(distance, line)| {
-                        (distance / step.unsigned_abs(), pattern.entries(line..line + 1))
-                    })
-                    .collect();
+                let taken = pattern.spans().filter_map(|(row, entries)| {
+                    let distance = row as isize - start as isize;
+                    let place = usize::try_from(distance / step)
+                        .ok()
+                        .filter(|&place| place < count && distance % step == 0);
+                    Some((place?, entries))
+                });
+                let mut lines: Vec<_> = taken.collect();
                 lines.sort_by_key(|line| line.0);
-                lines
+                self.of_runs(from, lines.into_iter())
             }
-        };
-        let total = lines.iter().map(|line| line.1.len()).sum();
-        self.afford(total as f64 * 24.0)?;
-        let mut entries = Array::blank(I64, &[total])?;
-        let mut rest = entries.storage_mut::<i64>();
-        for (_, old) in &lines {
-            rest.split_off_mut(..old.len())
-                .unwrap_or_default()
-                .iter_mut()
-                .zip(old.start as i64..)
-                .for_each(|(slot, entry)| *slot = entry);
         }
-        let (shape, entries, columns) = (
-            [picks.count(), pattern.shape[1]],
-            self.graph.source(&entries),
-            self.coordinates(pattern, 1)?,
-        );
-        let columns = self.take(columns, entries);
-        let columns = self.indices(columns, shape)?;
-        Ok((
-            Pattern::from_lines(shape, lines.iter().map(|line| (line.0, line.1.len())), columns)?,
-            entries,
-        ))
     }
 
-    /// The same for columns that keep their order.
-    fn picked_columns(&mut self, pattern: &Pattern, picks: &Picks) -> Result<(Pattern, NodeId)> {
+    /// The pattern and the values whose rows are runs of some `columns` and `values`. The rows never fall.
+    fn of_runs(
+        &mut self,
+        (shape, columns, values): ([usize; 2], NodeId, NodeId),
+        lines: impl Iterator<Item = (usize, Range<usize>)> + Clone,
+    ) -> Result<(Pattern, NodeId)> {
+        let runs = Runs::new(lines.clone().map(|line| line.1))?;
+        self.afford(
+            runs.entries() as f64
+                * (index_type(shape).size() + self.graph[values].element.size()) as f64,
+        )?;
+        let (columns, values, threads) =
+            (self.indices(columns, shape)?, self.array(values)?, self.settings.threads);
+        let lengths = lines.map(|(row, entries)| (row, entries.len()));
+        let pattern = Pattern::from_lines(shape, lengths, runs.of(&columns, threads)?)?;
+        Ok((pattern, self.vector(&runs.of(&values, threads)?)))
+    }
+
+    /// The same as [`Self::picked_rows`] for columns that keep their order.
+    fn picked_columns(
+        &mut self,
+        Form { pattern, values, .. }: &Form,
+        picks: &Picks,
+    ) -> Result<(Pattern, NodeId)> {
         let columns = self.coordinates(pattern, 1)?;
         // The new column of each entry, which is out of range for one that is dropped.
         let renumbered = match *picks {
@@ -217,7 +218,7 @@ impl Evaluator<'_> {
         let entries = self.graph.source(&kept);
         let columns = self.take(renumbered, entries);
         let columns = self.indices(columns, [pattern.shape[0], picks.count()])?;
-        Ok((pattern.keeping(kept.values(), picks.count(), columns), entries))
+        Ok((pattern.keeping(kept.values(), picks.count(), columns), self.take(*values, entries)))
     }
 
     /// Columns for a pattern of this shape.
@@ -231,33 +232,48 @@ impl Evaluator<'_> {
         parts: &[NodeId],
         axis: usize,
     ) -> Result<Option<NodeId>> {
-        let mut forms = Vec::new();
+        let mut forms: Vec<Form> = Vec::new();
         for &part in
             parts.iter().filter(|&&part| self.graph[part].volume() > 0.0).collect::<Vec<_>>()
         {
             let sparse = self.graph.stored_as(Op::Sparsify, part);
             let Some(form) = self.form(sparse)? else { return Ok(None) };
             let Some(form) = self.cheaply_without_fill(&form)? else { return Ok(None) };
-            forms.push(self.oriented(&form, axis == 1)?);
+            forms.push(self.oriented(&form, forms.first().unwrap_or(&form).transposed)?);
         }
-        let (mut shape, mut lines) = ([0, forms[0].pattern.shape[1]], Vec::new());
+        let along = axis ^ usize::from(forms[0].transposed);
+        let mut shape = forms[0].pattern.shape;
+        shape[along] = forms.iter().map(|form| form.pattern.shape[along]).sum();
+        // Each part's lines, with rows and entries that count on from those before.
+        let (mut columns, mut parts, mut before) = (Vec::new(), Vec::new(), ([0, 0], 0));
         for Form { pattern, .. } in &forms {
-            lines.extend(
-                (0..pattern.lines()).map(|line| {
-                    (shape[0] + pattern.row(line), pattern.entries(line..line + 1).len())
-                }),
-            );
-            shape[0] += pattern.shape[0];
-        }
-        let mut columns = Vec::new();
-        for form in &forms {
-            let own = self.coordinates(&form.pattern, 1)?;
+            let ([down, across], first) = before;
+            let mut own = self.coordinates(pattern, 1)?;
+            if across > 0 {
+                own = self.graph.cast(own, I64);
+                own = self.graph.with_number(Binary::Add, own, across as i128);
+            }
             columns.push(self.graph.cast(own, index_type(shape)));
+            parts.push(pattern.spans().map(move |(row, entries)| {
+                (down + row, first + entries.start..first + entries.end)
+            }));
+            before.0[along] += pattern.shape[along];
+            before.1 += pattern.len();
         }
-        let columns = self.graph.concat(&columns, 0);
-        let pattern = Pattern::from_lines(shape, lines, self.array(columns)?)?;
-        let values =
-            self.graph.concat(&forms.iter().map(|form| form.values).collect::<Vec<_>>(), 0);
+        let values: Vec<NodeId> = forms.iter().map(|form| form.values).collect();
+        let from = (shape, self.graph.concat(&columns, 0), self.graph.concat(&values, 0));
+        let (pattern, values) = if along == 0 {
+            self.of_runs(from, parts.into_iter().flatten())?
+        } else {
+            let mut parts: Vec<_> = parts.into_iter().map(Iterator::peekable).collect();
+            let lines = std::iter::from_fn(move || {
+                let rows =
+                    parts.iter_mut().enumerate().filter_map(|(k, part)| Some((part.peek()?.0, k)));
+                let (_, earliest) = rows.min()?;
+                parts[earliest].next()
+            });
+            self.of_runs(from, lines)?
+        };
         self.node_of(&Form { pattern, values, ..forms[0].clone() }).map(Some)
     }
 
@@ -270,16 +286,9 @@ impl Evaluator<'_> {
             self.form(id)?
         };
         let Some(Form { pattern, values, fill, .. }) = form else { return Ok(None) };
-        let (rows, columns) = (self.coordinates(&pattern, 0)?, self.coordinates(&pattern, 1)?);
-        let is_on = self.graph.binary(Binary::Eq, rows, columns);
-        let entries = self.positions(is_on)?;
-        let entries = self.graph.source(&entries);
-        let (labels, values, length) = (
-            self.take(rows, entries),
-            self.take(values, entries),
-            pattern.shape[0].min(pattern.shape[1]),
-        );
-        let labels = self.array(labels)?;
+        let (labels, entries) = pattern.diagonal();
+        let (labels, entries) = (Array::vector(labels), self.graph.source(&Array::vector(entries)));
+        let (values, length) = (self.take(values, entries), pattern.shape[0].min(pattern.shape[1]));
         let (graph, count) = (&mut self.graph, [labels.len()]);
         let (labels, values) = (graph.source(&labels), graph.cast(values, element.widest()));
         let sums = graph.scatter(crate::kernels::Reducer::Sum, values, labels, 0, length);

@@ -67,7 +67,10 @@ impl<'a> Body<'a> {
         }
         let pieces = threads.map(pieces, |piece| {
             let plain = count_plain(&bytes[piece.clone()]).filter(|_| !has_quotes);
-            (piece.clone(), plain.unwrap_or_else(|| outline.dialect.records(bytes, piece, has_quotes).count()))
+            (
+                piece.clone(),
+                plain.unwrap_or_else(|| outline.dialect.records(bytes, piece, has_quotes).count()),
+            )
         });
         Self { text, outline, pieces, has_quotes, threads }
     }
@@ -183,7 +186,10 @@ impl<'a> Body<'a> {
                 Use::Into(slot) => read_plain(record, element, &mut slots[slot * element.size()..]),
                 _ if record.first() == Some(&b'"') => return false,
                 Use::Text if !record.first().is_some_and(u8::is_ascii_alphabetic) => return false,
-                _ => record.iter().take_while(|&&byte| byte != separator && !b"\t\n\r".contains(&byte)).count(),
+                _ => record
+                    .iter()
+                    .take_while(|&&byte| byte != separator && !b"\t\n\r".contains(&byte))
+                    .count(),
             };
             match record.get(length) {
                 _ if length == 0 => return false,

@@ -24,6 +24,7 @@ pub fn gram(pattern: &Pattern, values: &Array, threads: Threads) -> Result<Array
         // For each column: the rows that have it, and where.
         let places = Array::vector((entries.start as i64..entries.end as i64).collect());
         let (by_column, places) = part.transposed(&places, threads)?;
+        let find = by_column.finder();
         let (holders, places) = (by_column.columns.values::<u32>(), places.values::<i64>());
         for_term!(values.element(), T => {
                     let rows = Rows::<T>::new(&pattern.offsets, &pattern.columns, values);
@@ -32,7 +33,7 @@ pub fn gram(pattern: &Pattern, values: &Array, threads: Threads) -> Result<Array
                         if first == 0 {
                             bytemuck::fill_zeroes(out);
                         }
-                        for entry in by_column.entries_of(column) {
+                        for entry in find(column) {
                             if let Some(place) = places.get(entry + 2) {
                                 for ahead in [start(entry + 2), start(entry + 2) + 16, place.get()] {
         rows.prefetch(ahead);

@@ -30,7 +30,7 @@ pub fn work(a: &Pattern, b: &Pattern, cap: usize) -> Vec<i64> {
 /// The number of entries in `a b`, whose [`work`] is given, without storing them.
 pub fn count_product(a: &Pattern, b: &Pattern, work: &[i64], threads: Threads) -> usize {
     let (inners, columns) = (a.columns.values::<u32>(), b.columns.values::<u32>());
-    let total = AtomicUsize::new(0);
+    let (left, right, total) = (a.finder(), b.finder(), AtomicUsize::new(0));
     // For each column, one more than the last row that had it.
     threads.each_with(
         blocks(work),
@@ -38,8 +38,8 @@ pub fn count_product(a: &Pattern, b: &Pattern, work: &[i64], threads: Threads) -
         |seen, lines| {
             let mut count = 0;
             for row in lines {
-                for inner in &inners[a.entries(row..row + 1)] {
-                    for column in &columns[b.entries(inner.get()..inner.get() + 1)] {
+                for inner in &inners[left(row)] {
+                    for column in &columns[right(inner.get())] {
                         count += usize::from(
                             std::mem::replace(&mut seen[column.get()], row as u32 + 1)
                                 != row as u32 + 1,
