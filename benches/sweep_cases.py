@@ -56,9 +56,22 @@ ELEMENTWISE: dict[str, Job] = {
     ":nnz": np.count_nonzero,
     ":density": lambda x: np.count_nonzero(x) / x.size,
     ":sparsity": lambda x: 1 - np.count_nonzero(x) / x.size,
-} | {
+}
+ELEMENTWISE |= {
     f":{name}": getattr(np, name)
-    for name in "sqrt exp log log2 log10 log1p sin cos tanh conj isnan".split()
+    for name in [
+        "sqrt",
+        "exp",
+        "log",
+        "log2",
+        "log10",
+        "log1p",
+        "sin",
+        "cos",
+        "tanh",
+        "conj",
+        "isnan",
+    ]
 }
 ORDERED: dict[str, Job] = {
     ":floor": np.floor,
@@ -73,7 +86,8 @@ ORDERED: dict[str, Job] = {
     ":le(5)": lambda x: x <= 5,
     ":gt(5)": lambda x: x > 5,
     ":ge(5)": lambda x: x >= 5,
-} | {
+}
+ORDERED |= {
     f":{kind}{8 * size}": partial(np.ndarray.astype, dtype=f"{kind}{size}")
     for kind, sizes in {"i": [1, 2, 4, 8], "u": [1, 2, 4, 8], "f": [2, 4, 8]}.items()
     for size in sizes
@@ -83,12 +97,20 @@ ALONG: dict[str, Job] = {
     ":sample_std": partial(np.std, ddof=1),
     ":norm": np.linalg.norm,
     ":f64 :product": partial(np.prod, dtype=float),
-} | {f":{name}": getattr(np, name) for name in "sum mean var std any all cumsum nansum nanmean".split()}
+}
+ALONG |= {
+    f":{name}": getattr(np, name)
+    for name in ["sum", "mean", "var", "std", "any", "all", "cumsum", "nansum", "nanmean"]
+}
 ORDERED_ALONG: dict[str, Job] = {
     ":argsort": partial(np.argsort, kind="stable"),
     ":quantile(0.3)": partial(np.quantile, q=0.3),
     ":softmax": softmax,
-} | {f":{name}": getattr(np, name) for name in "min max argmin argmax nanmin nanmax sort median".split()}
+}
+ORDERED_ALONG |= {
+    f":{name}": getattr(np, name)
+    for name in ["min", "max", "argmin", "argmax", "nanmin", "nanmax", "sort", "median"]
+}
 LAYOUTS: dict[str, Job] = {
     "SWAP": lambda x: x.T,
     ":reverse": lambda x: x[::-1],
@@ -152,6 +174,22 @@ SPARSE: dict[str, Job] = {
     ":matmul(v)": lambda a, b, v: a @ v,
     "SWAP :matmul(a :matmul(v))": lambda a, b, v: a.T @ (a @ v),
 }
+# What `methods.rs` times.
+VIEWS: dict[str, Job] = {
+    "contiguous": lambda x: x,
+    "transposed": lambda x: x.T,
+    "reversed": lambda x: x[:, ::-1],
+    "strided": lambda x: x[:, ::2],
+}
+METHODS: dict[str, Job] = {
+    "deep_copy": lambda x: x.copy(),
+    "widen": lambda x: x.astype(float, order="C"),
+    "add": lambda x: np.add(x, x, dtype=wide(x), order="C"),
+    "scale": lambda x: np.multiply(x, 3, dtype=wide(x), order="C"),
+    "round_to": lambda x: np.round(np.multiply(x, 1.0, order="C"), 1),
+    "scale_in_place": lambda x: np.multiply(x, 1, out=x),
+}
+METHODS |= {name: getattr(np, name) for name in ["sum", "mean", "min", "max"]}
 
 
 def dense_jobs(x: np.ndarray) -> dict[str, Job]:
@@ -175,7 +213,9 @@ def dense_jobs(x: np.ndarray) -> dict[str, Job]:
 
 
 def families(rng: np.random.Generator, elements: int) -> Iterator[Family]:
-    shapes: list[tuple[int, ...]] = [(max(2, elements // row // 2 * 2), row) for row in [2, 17, 1000, 100_000]]
+    shapes: list[tuple[int, ...]] = [
+        (max(2, elements // row // 2 * 2), row) for row in [2, 17, 1000, 100_000]
+    ]
     shapes = [shape for shape in shapes if shape[1] <= elements]
     for element in ["uint8", "int32", "int64", "float32", "float64", "complex64"]:
         for shape in [*shapes, (max(2, elements // 1500), 50, 30)]:

@@ -51,9 +51,7 @@ pub use api::RunningProgram;
 pub use api::{Explanation, Input, Loaded, Options, Program, ReadOptions, translate};
 #[cfg(feature = "arrow")]
 pub use api::{gram_stream, project_stream};
-pub use array::{
-    Array, BitMatrix, ChunkStore, Layout, MAX_RANK, Nested, Order, Padding, Proxy, ViewMut,
-};
+pub use array::{Array, BitMatrix, ChunkStore, Layout, Nested, Order, Padding, Proxy, ViewMut};
 pub use array::{Contents, Location, SyncedArray, Transfer};
 pub use check::TraceStep;
 pub use diagnostic::{Code, Diagnostic, Error, Label, Result, Span};

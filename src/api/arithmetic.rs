@@ -111,9 +111,19 @@ impl Array {
 
     /// [`Array::round_to`] that keeps the type.
     pub fn round_to_in_place(&mut self, digits: i32) -> Result<()> {
-        if digits < 0 || !self.element().is_whole() {
-            *self = apply(&format!(":round({digits}) :{}", self.element()), self)?;
-        }
+        let (element, unit) = (self.element(), 10i64.checked_pow(digits.unsigned_abs()));
+        let rounded = match unit.filter(|_| element.is_whole()) {
+            _ if element.is_whole() && digits >= 0 => return Ok(()),
+            // In integers, because a float would lose their last digits. A half goes to the even side.
+            Some(unit) => run!(
+                ":mod(unit) :mul(2) AS twice :gt(unit) :or(twice :eq(unit) :and(x :mod(unit :mul(2)) :gt(unit))) \
+                 :mul(unit) :sub(x :mod(unit)) :add(x)",
+                x = &*self,
+                unit = unit
+            )?.to_array()?,
+            None => self.round_to(digits)?,
+        };
+        *self = apply(&format!(":{element}"), &rounded)?;
         Ok(())
     }
 
@@ -136,10 +146,13 @@ impl Array {
         Ok(())
     }
 
-    /// The elements as a vector, in any order.
+    /// The elements as a matrix, in the order of their storage.
     fn elements(&self) -> Result<Self> {
         let rising = self.view(self.layout().rising());
-        Ok(run!("", x = rising)?.to_array()?.reshaped(&[self.len()]))
+        match rising.rank() {
+            2 => Ok(rising),
+            _ => Ok(run!("", x = rising)?.to_array()?.reshaped(&[1, self.len()])),
+        }
     }
 
     /// The sum of all elements, as `:sum` gives it.
@@ -152,21 +165,21 @@ impl Array {
     /// # Ok::<(), dimstack::Error>(())
     /// ```
     pub fn sum(&self) -> Result<Scalar> {
-        only(run!(":sum", x = self.elements()?)?)
+        only(run!(":flatten :sum", x = self.elements()?)?)
     }
 
     /// The mean of all elements.
     pub fn mean(&self) -> Result<Scalar> {
-        only(run!(":mean", x = self.elements()?)?)
+        only(run!(":flatten :mean", x = self.elements()?)?)
     }
 
     /// The least element. NaN wins, and an empty array has none.
     pub fn min(&self) -> Result<Scalar> {
-        only(run!(":min", x = self.elements()?)?)
+        only(run!(":flatten :min", x = self.elements()?)?)
     }
 
     /// The greatest element. NaN wins, and an empty array has none.
     pub fn max(&self) -> Result<Scalar> {
-        only(run!(":max", x = self.elements()?)?)
+        only(run!(":flatten :max", x = self.elements()?)?)
     }
 }

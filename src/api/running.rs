@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::input::missing;
 use super::program::{Inputs, collect};
@@ -11,6 +11,7 @@ use crate::array::{Location, SyncedArray};
 use crate::check::{Checked, Lengths};
 use crate::diagnostic::{Code, Error, Result};
 use crate::futhark::{self, Backend, Entry, Server};
+use crate::kernels::lock;
 use crate::value::{Outputs, Value};
 
 /// How many compiled programs one set of options keeps running.
@@ -74,7 +75,7 @@ impl Program {
             .as_ref()
             .ok_or_else(|| Error::new(Code::Futhark, "the options name no Futhark back end"))?;
         let (checked, source) = self.for_device(inputs)?;
-        let mut running = futhark.running.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut running = lock(&futhark.running);
         running.retain(|(_, server)| server.is_running());
         let server = match running.iter().position(|other| other.0 == source) {
             Some(found) => running.remove(found).1,

@@ -2,12 +2,13 @@
 //! more than most of the work done on them.
 
 use std::any::Any;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use bytemuck::{NoUninit, Pod};
 use memmap2::MmapMut;
 
 use crate::diagnostic::{Code, Error, Result, byte_size};
+use crate::kernels::lock;
 
 const SMALLEST_POOLED: usize = 32 << 10;
 const HUGE_PAGE: usize = 2 << 20;
@@ -103,7 +104,7 @@ struct Pool {
 impl Pool {
     fn lock() -> MutexGuard<'static, Self> {
         static POOL: Mutex<Pool> = Mutex::new(Pool { idle: Vec::new(), in_use: 0, most_in_use: 0 });
-        POOL.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&POOL)
     }
 
     fn take(&mut self, length: usize) -> std::io::Result<MmapMut> {

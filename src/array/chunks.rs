@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use rustc_hash::FxHashMap;
 
-use super::region::{Region, Source, Stride, counts, indices};
+use super::region::{Region, Source, Stride, counts, index_at, indices};
 use super::{Array, Dims, Layout, Order, shape_text};
 use crate::diagnostic::{Code, Error, Result};
-use crate::kernels::{ElementType, Threads};
+use crate::kernels::{ElementType, Threads, lock};
 
 /// The most bytes of chunks that are asked for at once, unless one chunk is larger.
 const BATCH_BYTES: usize = 8 << 20;
@@ -82,17 +82,29 @@ impl Cache {
 /// A store and its cache.
 pub(super) struct Chunked {
     store: Arc<dyn ChunkStore>,
+    /// What the store said at first. Plans rest on it, so the store is not asked again.
+    element: ElementType,
+    shape: Dims<usize>,
+    chunk: Dims<usize>,
     cache: Mutex<Cache>,
 }
 
 impl Chunked {
     pub fn new(store: Arc<dyn ChunkStore>, limit: usize) -> Result<Self> {
-        require_tiling(store.shape(), store.chunk_shape())?;
-        Ok(Self { store, cache: Mutex::new(Cache { limit, ..Cache::default() }) })
+        let (element, shape, chunk) =
+            (store.element(), Dims::from(store.shape()), Dims::from(store.chunk_shape()));
+        require_tiling(&shape, &chunk)?;
+        Ok(Self {
+            store,
+            element,
+            shape,
+            chunk,
+            cache: Mutex::new(Cache { limit, ..Cache::default() }),
+        })
     }
 
     pub fn cache(&self) -> MutexGuard<'_, Cache> {
-        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.cache)
     }
 
     /// Calls `visit` with the place in the grid and the contents of each chunk that `region` touches.
@@ -102,7 +114,7 @@ impl Chunked {
         threads: Threads,
         visit: &(dyn Fn(&[usize], &Array) -> Result<()> + Sync),
     ) -> Result<()> {
-        let (shape, chunk) = (self.store.shape(), self.store.chunk_shape());
+        let (shape, chunk) = (&self.shape[..], &self.chunk[..]);
         let touched = |(stride, &length): (&Stride, &usize)| {
             let next = |&place: &usize| {
                 Some(stride.before((place + 1).saturating_mul(length)))
@@ -132,8 +144,7 @@ impl Chunked {
                 None => missing.push(place),
             }
         }
-        let chunk_bytes =
-            chunk.iter().product::<usize>().saturating_mul(self.store.element().size());
+        let chunk_bytes = chunk.iter().product::<usize>().saturating_mul(self.element.size());
         let (threads, batch) = match self.store.is_concurrent() {
             true => (threads, 1),
             false => {
@@ -164,15 +175,12 @@ impl Chunked {
 
     /// A fetched chunk under its own shape, if it is what the store promised.
     fn shaped(&self, contents: Array, place: &[usize], id: u64) -> Result<Array> {
-        let (shape, full) = (self.store.shape(), self.store.chunk_shape());
+        let (shape, full) = (&self.shape[..], &self.chunk[..]);
         let cut: Dims<usize> = chunk_ranges(place, shape, full).map(|range| range.len()).collect();
         let fits = |wanted: &&[usize]| {
             contents.shape() == *wanted || contents.shape() == [wanted.iter().product::<usize>()]
         };
-        match [&cut[..], full]
-            .into_iter()
-            .find(fits)
-            .filter(|_| contents.element() == self.store.element())
+        match [&cut[..], full].into_iter().find(fits).filter(|_| contents.element() == self.element)
         {
             Some(wanted) => Ok(contents.to_row_major()?.reshaped(wanted)),
             None => {
@@ -182,7 +190,7 @@ impl Chunked {
                     format!(
                         "chunk {id} is {got} of {}, not {wanted} of {}",
                         contents.element(),
-                        self.store.element()
+                        self.element
                     ),
                 ))
             }
@@ -192,22 +200,22 @@ impl Chunked {
 
 impl Source for Chunked {
     fn element(&self) -> ElementType {
-        self.store.element()
+        self.element
     }
 
     fn shape(&self) -> &[usize] {
-        self.store.shape()
+        &self.shape
     }
 
     fn grain(&self) -> Dims<usize> {
-        self.store.chunk_shape().into()
+        self.chunk.clone()
     }
 
     fn read(&self, region: &Region, threads: Threads) -> Result<Array> {
         let out = Array::blank(self.element(), &counts(region))?;
         self.visit(region, threads, &|place, contents| {
             let (mut to, mut from) = (out.layout().clone(), contents.clone());
-            for (d, (stride, &length)) in region.iter().zip(self.store.chunk_shape()).enumerate() {
+            for (d, (stride, &length)) in region.iter().zip(&self.chunk).enumerate() {
                 let origin = place[d] * length;
                 let (first, end) =
                     (stride.before(origin), stride.before(origin.saturating_add(length)));
@@ -230,20 +238,19 @@ impl Array {
     /// The array as views of chunks, each with its id in a [`ChunkStore`] of this chunk shape.
     pub fn chunks(&self, chunk_shape: &[usize]) -> Result<impl Iterator<Item = (u64, Self)>> {
         require_tiling(self.shape(), chunk_shape)?;
-        let grid: Dims<usize> = self
-            .shape()
-            .iter()
-            .zip(chunk_shape)
-            .map(|(length, chunk)| length.div_ceil(*chunk))
-            .collect();
         let chunk = move |place: Dims<usize>| {
             let ranges = chunk_ranges(&place, self.shape(), chunk_shape).enumerate();
             ranges.fold(self.clone(), |view, (d, range)| {
                 view.subset(d, range, 1).expect("a chunk lies within its array")
             })
         };
-        Ok((0..).zip(indices(&grid).map(chunk)))
+        Ok((0..).zip(indices(&grid(self.shape(), chunk_shape)).map(chunk)))
     }
+}
+
+/// The number of chunks along each dimension.
+fn grid(shape: &[usize], chunk: &[usize]) -> Dims<usize> {
+    shape.iter().zip(chunk).map(|(length, chunk)| length.div_ceil(*chunk)).collect()
 }
 
 fn require_tiling(shape: &[usize], chunk: &[usize]) -> Result<()> {
@@ -270,9 +277,7 @@ fn chunk_ranges(
 
 /// The same for the chunk with this id.
 pub fn ranges_of(store: &dyn ChunkStore, id: u64) -> Dims<Range<usize>> {
-    let (shape, chunk, mut rest) = (store.shape(), store.chunk_shape(), id as usize);
-    let mut place: Dims<usize> =
-        shape.iter().zip(chunk).map(|(length, chunk)| length.div_ceil(*chunk)).collect();
-    place.iter_mut().rev().for_each(|k| (*k, rest) = (rest % *k, rest / *k));
+    let (shape, chunk) = (store.shape(), store.chunk_shape());
+    let place = index_at(&grid(shape, chunk), id as usize);
     chunk_ranges(&place, shape, chunk).collect()
 }

@@ -8,6 +8,7 @@ mod layout;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod nested;
+mod nonzero;
 mod proxy;
 pub(crate) mod region;
 mod synced;

@@ -89,9 +89,12 @@ pub fn row_major_grain(shape: &[usize], mut elements: usize) -> Dims<usize> {
 /// Every index below `lengths`, in row-major order.
 pub fn indices(lengths: &[usize]) -> impl Iterator<Item = Dims<usize>> + Send + use<> {
     let lengths: Dims<usize> = lengths.into();
-    (0..lengths.iter().product()).map(move |mut rest: usize| {
-        let mut index = lengths.clone();
-        index.iter_mut().rev().for_each(|k| (*k, rest) = (rest % *k, rest / *k));
-        index
-    })
+    (0..lengths.iter().product()).map(move |position| index_at(&lengths, position))
+}
+
+/// The index below `lengths` that has this position in row-major order.
+pub fn index_at(lengths: &[usize], mut position: usize) -> Dims<usize> {
+    let mut index: Dims<usize> = lengths.into();
+    index.iter_mut().rev().for_each(|k| (*k, position) = (position % *k, position / *k));
+    index
 }

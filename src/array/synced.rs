@@ -3,12 +3,12 @@
 use std::any::Any;
 use std::fmt;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::JoinHandle;
 
 use super::{Array, Layout, Order, ViewMut, shape_text};
 use crate::diagnostic::{Code, Error, Result};
-use crate::kernels::{ElementType, Scalar};
+use crate::kernels::{ElementType, Scalar, lock};
 
 /// An array on a device, which frees it when the last reference goes.
 pub type Resident = Arc<dyn Any + Send + Sync>;
@@ -142,7 +142,7 @@ impl SyncedArray {
     /// A child's copies are dropped as soon as its parent has changed.
     fn state(&self) -> MutexGuard<'_, State> {
         let current = self.0.parent.as_ref().map(|(parent, _)| parent.modification_count());
-        let mut state = self.0.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = lock(&self.0.state);
         if let Some(modifications) = current.filter(|&current| current != state.modifications) {
             *state = State { modifications, ..State::default() };
         }
@@ -209,7 +209,15 @@ impl SyncedArray {
     /// Starts [`SyncedArray::get_at`] on another thread. Other calls wait until it is done.
     pub fn start_transfer(&self, element: ElementType, location: &Location) -> Transfer {
         let (synced, location) = (self.clone(), location.clone());
-        Transfer(std::thread::spawn(move || synced.get_at(element, &location)))
+        let (started, has_started) = std::sync::mpsc::channel::<()>();
+        let thread = std::thread::spawn(move || {
+            let mut state = synced.state();
+            drop(started);
+            synced.copy(&mut state, element, &location).map(drop)
+        });
+        // The channel closes once the thread has the lock, which no later call can then overtake.
+        let _ = has_started.recv();
+        Transfer(thread)
     }
 
     pub(crate) fn resident(&self, element: ElementType, location: &Location) -> Result<Resident> {

@@ -55,11 +55,7 @@ impl Array {
             return write!(out, "empty({}{})", shape_text(self.shape()), self.element());
         }
         let (shape, strides) = (self.shape(), self.layout().strides());
-        let mut index = vec![0; shape.len()];
-        let mut rest = range.start;
-        for (k, length) in index.iter_mut().zip(shape).rev() {
-            (*k, rest) = (rest % length, rest / length);
-        }
+        let mut index = super::region::index_at(shape, range.start);
         for number in range {
             if number > 0 {
                 out.write_str(", ")?;

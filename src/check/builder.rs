@@ -223,17 +223,18 @@ impl Builder {
             }
             _ => (left == right).then_some(true),
         };
-        let known = |size: &Size| if let Size::Known(length) = size { Some(*length) } else { None };
-        match (holds, shown.iter().map(known).collect::<Option<Dims<i64>>>()) {
-            (Some(true), _) => return Ok(()),
-            (Some(false), Some(lengths)) => {
-                return Err(requirement.error(
+        if let Some(holds) = holds {
+            let text = |size: &Size| {
+                if let Size::Known(length) = size { length.to_string() } else { "any".into() }
+            };
+            let error = || {
+                requirement.error(
                     &self.site,
-                    lengths,
+                    shown.iter().map(text),
                     format!("the target is {target}"),
-                ));
-            }
-            _ => {}
+                )
+            };
+            return holds.then_some(()).ok_or_else(error);
         }
         let sides = [self.length(left).id, self.length(right).id];
         let mut args = vec![self.elementwise(Operation::Binary(relation), &sides, Dims::new())?];

@@ -98,15 +98,13 @@ impl Builder {
         (0..target.rank()).try_fold(ones, |counts, _| self.reduce(Reduction::WrappingSum, &counts))
     }
 
-    pub fn density(&mut self, target: &Typed) -> Result<Typed> {
-        // As a float, because a sparse matrix may have more elements than an integer can count.
-        let mut volume = self.constant(1.0, true);
-        for dim in &target.dims {
+    /// As a float, because a sparse matrix may have more elements than an integer can count.
+    pub fn volume(&mut self, target: &Typed) -> Result<Typed> {
+        let one = self.constant(1.0, true);
+        target.dims.iter().try_fold(one, |volume, dim| {
             let length = self.length(dim.size);
-            volume = self.binary(Binary::Mul, &volume, &length)?;
-        }
-        let count = self.nnz(target)?;
-        self.binary(Binary::Div, &count, &volume)
+            self.binary(Binary::Mul, &volume, &length)
+        })
     }
 
     pub fn closure(&mut self, target: &Typed) -> Result<Typed> {

@@ -212,10 +212,14 @@ impl Requirement {
     pub fn error(
         self,
         site: &Site,
-        lengths: impl IntoIterator<Item = i64>,
+        lengths: impl IntoIterator<Item = impl ToString>,
         remark: impl Into<String>,
     ) -> Error {
-        let fill = |text: String, length: i64| text.replacen("{}", &length.to_string(), 1);
-        site.error(self.code, lengths.into_iter().fold(self.complaint.to_owned(), fill), remark)
+        let lengths = lengths.into_iter().map(|length| length.to_string());
+        site.error(
+            self.code,
+            lengths.fold(self.complaint.to_owned(), |text, length| text.replacen("{}", &length, 1)),
+            remark,
+        )
     }
 }

@@ -78,7 +78,7 @@ pub fn check(
     if checker.budget == 0 {
         let error = Error::new(
             Code::Limit,
-            format!("settling the types of nested loops takes more than {MAX_WORDS} words"),
+            format!("settling the types of nested loops takes more than {} words", 2 * MAX_WORDS),
         );
         return Err(error.help("cast what each loop carries before it starts"));
     }
@@ -384,6 +384,13 @@ impl Builder {
             Rule::Extreme(reduction) => {
                 self.require_values(target).and_then(|_| self.reduce(reduction, target))
             }
+            Rule::Integer if target.element().is_whole() => Ok(target.clone()),
+            Rule::Integer => Err(self.refuse(
+                Code::ElementType,
+                format!("needs an integer, not {}", target.element()),
+                target,
+            )),
+            Rule::RootOfSquares => self.root_of_squares(target, &operands[0], &operands[1]),
             Rule::Mean => self.mean(target),
             Rule::Quantile => self.quantile(target, &operands[0]),
             Rule::RunningSum => self.running_sum(target),
@@ -396,7 +403,7 @@ impl Builder {
             Rule::Eigenvectors => self.eigen(target, true),
             Rule::Solve => self.solve(target, &operands[0]),
             Rule::Nnz => self.nnz(target),
-            Rule::Density => self.density(target),
+            Rule::Size => self.volume(target),
             Rule::Sparse => {
                 self.matrix(target).and_then(|_| self.view(Op::Sparse, target, target.dims.clone()))
             }

@@ -8,11 +8,10 @@ use crate::{Outcome, terminal};
 
 pub fn run(arguments: &Bench) -> Outcome {
     let (program, inputs) = arguments.job.load(Need::Values)?;
-    // A synced array would take any declared type, so the inputs are checked as they came.
     program.check(pairs(&inputs))?;
     let inputs = inputs
         .into_iter()
-        .map(|(name, input)| Ok((name, held(input.load()?, &arguments.job.sources)?)))
+        .map(|(name, input)| Ok((name, held(&input.load()?, &arguments.job.sources)?)))
         .collect::<Outcome<_>>()?;
     let options = arguments.job.sources.options();
     if arguments.job.sources.futhark.is_some() {

@@ -22,23 +22,25 @@ pub fn pairs(inputs: &Inputs) -> impl Iterator<Item = (&str, &Input)> {
     inputs.iter().map(|(name, input)| (&**name, input))
 }
 
-/// An input for repeated runs, which is uploaded or converted only once. For the engine a large file stays
-/// on disk, and a literal stays weak.
-pub fn held(input: Input, sources: &Sources) -> Outcome<Input> {
-    Ok(match input.value() {
-        Some(value @ Value::Dense(_)) if !input.ty().weak => {
+/// An input for repeated runs through Futhark, which is uploaded only once. A literal stays weak. What is held
+/// takes any declared type, so a program is checked with the input as it came.
+pub fn held(input: &Input, sources: &Sources) -> Outcome<Input> {
+    Ok(match input.value().filter(|_| sources.futhark.is_some() && !input.ty().weak) {
+        Some(value @ (Value::Dense(_) | Value::Proxy(_))) => {
             (&SyncedArray::new(value.to_array()?)).into()
         }
-        Some(value @ Value::Proxy(_)) if sources.futhark.is_some() => {
-            (&SyncedArray::new(value.to_array()?)).into()
-        }
-        _ => input,
+        _ => input.clone(),
     })
 }
 
+/// Whether an argument names a program's file, and is not a program itself.
+pub fn is_program_file(argument: &str) -> bool {
+    argument.to_ascii_lowercase().ends_with(".dims")
+        && (Path::new(argument).exists() || !argument.contains([':', '\n']))
+}
+
 pub fn program(argument: &str) -> Outcome<Program> {
-    let is_path = argument.to_ascii_lowercase().ends_with(".dims")
-        && (Path::new(argument).exists() || !argument.contains([':', '\n']));
+    let is_path = is_program_file(argument);
     if !is_path && Format::of_path(argument).is_some() && Path::new(argument).exists() {
         return Err(Failure::Usage(format!(
             "the program comes before its inputs. To print this file, write: dimstack run '' {argument}"

@@ -20,6 +20,12 @@ struct Destination<'a> {
     format: Format,
 }
 
+impl Destination<'_> {
+    fn takes(&self, result: Option<&str>) -> bool {
+        self.name.is_none() || self.name == result
+    }
+}
+
 pub fn run(arguments: &Run) -> Outcome {
     let (program, inputs) = arguments.job.load(Need::Values)?;
     let progress = Progress::default();
@@ -27,10 +33,9 @@ pub fn run(arguments: &Run) -> Outcome {
     let types = program.check(pairs(&inputs))?;
     let names: Vec<Option<&str>> = types.iter().map(|result| result.0.as_deref()).collect();
     let destinations = destinations(arguments, &names)?;
+    let prints_all = arguments.output.iter().any(|argument| argument == "-");
     let is_printed = |name: &Option<&str>| {
-        !destinations
-            .iter()
-            .any(|destination| destination.name.is_none() || destination.name == *name)
+        prints_all || !destinations.iter().any(|destination| destination.takes(*name))
     };
     let printed = names.iter().filter(|name| is_printed(name)).count();
     if let Some(format) = arguments.to.filter(|_| printed > 0) {
@@ -56,10 +61,10 @@ pub fn run(arguments: &Run) -> Outcome {
     // A result that goes to one file of a suitable format is written as it is computed, and need not fit in memory.
     let mut files: Vec<Option<ArrayFile>> = Vec::new();
     for name in &names {
-        let takes =
-            |destination: &Destination<'_>| destination.name.is_none() || destination.name == *name;
-        files.push(match destinations.iter().filter(|destination| takes(destination)).collect::<Vec<_>>()[..] {
-            [only] => ArrayFile::open(only.path, only.format)?,
+        let takers: Vec<_> =
+            destinations.iter().filter(|destination| destination.takes(*name)).collect();
+        files.push(match takers[..] {
+            [only] if !prints_all => ArrayFile::open(only.path, only.format)?,
             _ => None,
         });
     }
@@ -77,7 +82,8 @@ pub fn run(arguments: &Run) -> Outcome {
             .collect()
     };
     // Every file is whole before any takes its place.
-    let mut staged: Vec<Staged> = files.into_iter().flatten().map(ArrayFile::finish).collect();
+    let mut staged: Vec<Staged> =
+        files.into_iter().flatten().map(ArrayFile::finish).collect::<Result<_, _>>()?;
     for Destination { name, path, format } in &destinations {
         staged.extend(match name.map(|name| results.get(name)) {
             Some(Some(value)) => Some(Outputs::from(value.clone()).stage(path, *format, &options)?),

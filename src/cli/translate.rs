@@ -1,11 +1,12 @@
 //! `dimstack translate`.
 
 use crate::arguments::Translate;
+use crate::inputs::is_program_file;
 use crate::{Outcome, terminal};
 
 pub fn run(arguments: &Translate) -> Outcome {
     let words = match &arguments.words[..] {
-        [path] if path.ends_with(".dims") && !path.contains(':') => dimstack::read_text(path)?,
+        [path] if is_program_file(path) => dimstack::read_text(path)?,
         // An argument that ends in a comment must not swallow the next.
         words => words.join(if words.iter().any(|words| words.contains(['-', '\\'])) {
             "\n"

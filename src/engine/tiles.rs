@@ -16,11 +16,8 @@ use super::{Address, Settings};
 use crate::array::{Array, Buffer, Dims};
 use crate::diagnostic::{Code, Error, Result};
 use crate::kernels::{Block, Plane, Reducer, Scalar, prefetch};
-use crate::plan::{Instruction, Parameter, Program, Role, StepKind, Tiled};
+use crate::plan::{CACHED, Instruction, Parameter, Program, Role, StepKind, Tiled};
 use crate::words;
-
-/// The bytes above which an array is taken not to be in the cache.
-const CACHED: f64 = 8e6;
 
 /// Where a step's access starts, and how it moves from tile to tile.
 struct Cursor {

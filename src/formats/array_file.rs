@@ -5,15 +5,17 @@ use std::path::Path;
 
 use super::{Format, Staged, is_compressed, npy};
 use crate::array::{Array, Dims, Sink};
-use crate::diagnostic::Result;
+use crate::diagnostic::{Code, Error, Result};
 use crate::kernels::{ElementType, Threads};
 
 /// A `.npy` file or a Zarr array for [`Program::run_into`](crate::Program::run_into). A result that goes
 /// there need not fit in memory.
 pub struct ArrayFile {
-    pub(super) sink: Box<dyn Sink>,
+    sink: Box<dyn Sink>,
     staged: Staged,
     name: String,
+    /// The elements that have yet to be written, once that is known.
+    missing: Option<usize>,
 }
 
 impl ArrayFile {
@@ -35,22 +37,32 @@ impl ArrayFile {
             _ => return Ok(None),
         };
         let (staged, sink) = opened.map_err(|error| error.within(&name))?;
-        Ok(Some(Self { sink, staged, name }))
+        Ok(Some(Self { sink, staged, name, missing: None }))
     }
 
-    /// The file, once a run has filled it.
-    pub fn finish(self) -> Staged {
-        self.staged
+    /// The file, unless no run has filled it.
+    pub fn finish(self) -> Result<Staged> {
+        match self.missing {
+            Some(0) => Ok(self.staged),
+            _ => {
+                Err(Error::new(Code::Io, "no whole result has been written to it")
+                    .within(self.name))
+            }
+        }
     }
 }
 
 impl Sink for ArrayFile {
     fn begin(&mut self, element: ElementType, shape: &[usize]) -> Result<Dims<usize>> {
-        self.sink.begin(element, shape).map_err(|error| error.within(&self.name))
+        let grain = self.sink.begin(element, shape).map_err(|error| error.within(&self.name))?;
+        self.missing = Some(shape.iter().fold(1, |volume, &length| length.saturating_mul(volume)));
+        Ok(grain)
     }
 
     fn write(&mut self, origin: &[usize], block: &Array, threads: Threads) -> Result<()> {
-        self.sink.write(origin, block, threads).map_err(|error| error.within(&self.name))
+        self.sink.write(origin, block, threads).map_err(|error| error.within(&self.name))?;
+        self.missing = self.missing.and_then(|missing| missing.checked_sub(block.len()));
+        Ok(())
     }
 }
 

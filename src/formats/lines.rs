@@ -115,13 +115,10 @@ pub fn write_entries(
             text.push_str(itoa::Buffer::new().format(pattern.row(line) + 1));
             text.push(separator);
             text.push_str(itoa::Buffer::new().format(pattern.column(entry) + 1));
-            (0..width).try_for_each(|k| {
-                write!(
-                    text,
-                    "{separator}{}",
-                    values.scalar_at(values.layout().offset() + entry * width + k)
-                )
-            })?;
+            for k in 0..width {
+                text.push(separator);
+                write_number(text, values, entry * width + k)?;
+            }
             text.push('\n');
         }
         Ok(())
@@ -137,13 +134,19 @@ pub fn write_rows(
     threads: Threads,
 ) -> Result<()> {
     write_pieces(out, array.len(), 1 << 14, threads, |text, elements| {
-        elements.into_iter().try_for_each(|k| {
-            write!(
-                text,
-                "{}{}",
-                array.scalar_at(array.layout().offset() + k),
-                if (k + 1) % width == 0 { '\n' } else { separator }
-            )
-        })
+        for k in elements {
+            write_number(text, array, k)?;
+            text.push(if (k + 1) % width == 0 { '\n' } else { separator });
+        }
+        Ok(())
     })
+}
+
+/// Element `k` of a row-major array. A complex number ends in `j`, the only unit that NumPy reads.
+fn write_number(text: &mut String, array: &Array, k: usize) -> fmt::Result {
+    write!(text, "{}", array.scalar_at(array.layout().offset() + k))?;
+    if array.element().is_complex() {
+        text.replace_range(text.len() - 1.., "j");
+    }
+    Ok(())
 }

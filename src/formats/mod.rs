@@ -33,7 +33,7 @@ pub use dump::{ChunkDump, DumpFormat};
 pub use origin::{Origin, read_text};
 pub use staged::Staged;
 
-use crate::array::Array;
+use crate::array::{Array, Sink};
 use crate::diagnostic::{Code, Error, Result, excerpt};
 use crate::kernels::{ElementType, Threads};
 use crate::syntax::Type;
@@ -58,7 +58,7 @@ macro_rules! formats {
             }
 
             /// The extensions that stand for it.
-            pub fn extensions(self) -> &'static [&'static str] {
+            fn extensions(self) -> &'static [&'static str] {
                 match self { $(Self::$variant => &[$($extension),*],)* }
             }
         }
@@ -202,18 +202,21 @@ fn recorded_type(comment: &str) -> Option<Type> {
     recorded.shape().map(|_| recorded)
 }
 
-/// The positions of the columns that `#a,b` names. A table without such a name has them numbered from 1.
+/// The positions of the columns that `#a,b` names. They are also numbered from 1, unless their names
+/// could be such numbers.
 fn pick_columns(pick: &str, names: Option<&[&str]>, width: usize) -> Result<Vec<usize>> {
     let names = names.unwrap_or_default();
     let (wanted, mut positions) = (
         if names.contains(&pick) { vec![pick] } else { pick.split(',').map(str::trim).collect() },
         Vec::new(),
     );
+    let is_numbered =
+        names.iter().any(|name| name.parse().is_ok_and(|number: usize| number <= width));
     for name in wanted {
         let found: Vec<usize> = (0..names.len()).filter(|&k| names[k] == name).collect();
         let position = match (&found[..], name.parse::<usize>()) {
             (&[position], _) => position,
-            ([], Ok(number)) if (1..=width).contains(&number) => number - 1,
+            ([], Ok(number)) if (1..=width).contains(&number) && !is_numbered => number - 1,
             ([], _) => {
                 let known = if names.is_empty() {
                     format!("it has no header, and its columns are numbered 1 to {width}")
@@ -303,7 +306,7 @@ pub fn read(
 ) -> Result<Content> {
     match (format, origin) {
         #[cfg(feature = "zarr")]
-        (Format::Zarr, Origin::Folder(path)) => zarr::read(&path, request),
+        (Format::Zarr, Origin::Folder(path)) => zarr::read(&path, request, notes),
         #[cfg(not(feature = "zarr"))]
         (Format::Zarr, Origin::Folder(_)) => Err(left_out("zarr")),
         (Format::Zarr, _) => Err(malformed("a Zarr array is a folder")),
@@ -367,8 +370,8 @@ pub fn stage(path: &Path, format: Format, results: &Outputs, threads: Threads) -
     if let (Format::Zarr, [(_, value)]) = (format, &results.iter().collect::<Vec<_>>()[..])
         && let Some(mut file) = ArrayFile::open(path, format)?
     {
-        file.sink.write_whole(&value.to_array()?, threads)?;
-        return Ok(file.finish());
+        file.write_whole(&value.to_array()?, threads)?;
+        return file.finish();
     }
     let is_stream =
         path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("arrows"));

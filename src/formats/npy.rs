@@ -129,7 +129,7 @@ impl Fields {
                     Some('O') => "an object array",
                     Some('U' | 'S' | 'a') => "strings",
                     Some('M' | 'm') => "dates or durations",
-                    Some('V') => "a record array",
+                    Some('V') => "raw bytes, as NumPy saves a type that it lacks, such as bfloat16",
                     _ => "an element type that is not supported",
                 };
                 malformed(format!("it holds {what} (`{}`)", excerpt(&self.descr)))

@@ -69,10 +69,20 @@ pub fn read(origin: Origin, request: &Request) -> Result<Content> {
         .collect();
     let mut archive = Archive { zip, members };
     // A sparse matrix is several members: at the top as SciPy saves it, or in a folder among other results.
-    let has = |name: String| archive.members.contains(&name);
-    let is_matrix = |folder: &str| {
-        ["format", "shape", "data"].iter().all(|part| has(format!("{folder}{part}")))
-    };
+    let mut matrices = Vec::new();
+    for name in archive.members.clone() {
+        let has = |folder: &&str| {
+            ["shape", "data"]
+                .iter()
+                .all(|part| archive.members.contains(&format!("{folder}{part}")))
+        };
+        if let Some(folder) = name.strip_suffix("format").filter(has)
+            && archive.member(&name, |fields, _, _| Ok(fields.descr.contains(['S', 'U'])))?
+        {
+            matrices.push(folder.to_owned());
+        }
+    }
+    let is_matrix = |folder: &str| matrices.iter().any(|matrix| matrix == folder);
     if request.pick.is_none() && is_matrix("") {
         return scipy::read(&mut archive, "", request);
     }

@@ -6,7 +6,7 @@ use super::npz::Archive;
 use super::{Content, Request, malformed};
 use crate::array::{Array, shape_text};
 use crate::diagnostic::{Result, excerpt};
-use crate::kernels::ElementType::{I32, I64};
+use crate::kernels::ElementType::{F16, F32, I32, I64};
 use crate::sparse::{Coo, Triplets};
 use crate::syntax::Type;
 
@@ -201,7 +201,15 @@ pub fn members(matrix: &Coo) -> Result<(&'static str, Vec<(&'static str, Array)>
         if shape[0].max(shape[1]).max(matrix.nnz()) <= i32::MAX as usize { I32 } else { I64 };
     let mut members = vec![
         ("shape", Array::vector(shape.map(|length| length as i64).to_vec())),
-        ("data", matrix.values.clone()),
+        // SciPy computes nothing in half precision.
+        (
+            "data",
+            if matrix.element() == F16 {
+                matrix.values.converted(F32)?
+            } else {
+                matrix.values.clone()
+            },
+        ),
         ("_is_array", true.into()),
     ];
     let is_compressed = pattern.rows.is_none() || shape[0] <= MOST_EMPTY_ROWS;

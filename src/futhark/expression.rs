@@ -43,10 +43,15 @@ pub fn type_of(value: &Value) -> String {
 pub fn atom(text: &str) -> String {
     let mut depth = 0;
     let is_whole = text.chars().all(|character| {
+        let is_bracket = "([)]".contains(character);
         depth += i32::from("([".contains(character)) - i32::from(")]".contains(character));
-        depth > 0 || !character.is_whitespace()
+        depth > 0
+            || is_bracket
+            || character.is_alphanumeric()
+            || "_'.".contains(character)
+            || [INLINE, NAMED, CLOSE].contains(&character)
     });
-    if is_whole && !text.starts_with(['-', '!']) { text.into() } else { format!("({text})") }
+    if is_whole && !text.contains("..") { text.into() } else { format!("({text})") }
 }
 
 pub fn scalar(value: Scalar) -> String {
@@ -330,7 +335,8 @@ fn elementwise(
         (Operation::Binary(Binary::Add), _) => infix("+"),
         (Operation::Binary(Binary::Sub), _) => infix("-"),
         (Operation::Binary(Binary::Mul), _) => infix("*"),
-        (Operation::Binary(_), _) => infix("**"),
+        (Operation::Binary(Binary::Pow), _) => infix("**"),
+        (Operation::Binary(_), _) => unreachable!("{name} of {element} has no spelling"),
         (Operation::Unary(Unary::Arg), _) => call(format!("{element}.atan2 0")),
         _ => call(format!("{element}.{name}")),
     }

@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use super::expression::{atom, literal, map_name, roll, scalar};
+use super::expression::{NAMED, atom, literal, map_name, roll, scalar};
 use super::names::Names;
 use crate::array::MAX_RANK;
 use crate::diagnostic::{Code, Error, Result, Span};
-use crate::ir::{self, Axis, Block, Callee, Definition, Node, NodeKind};
+use crate::ir::{self, Axis, Block, Callee, Definition, Mention, Node, NodeKind};
 use crate::kernels::Number;
 use crate::syntax::{Literal, Name, Spanned};
 
@@ -77,6 +77,8 @@ struct Translator<'a> {
     /// While tracing, the text before and after each open scope.
     delimiters: Option<Vec<(String, String)>>,
     names: Names,
+    /// What a scope calls its slice: `next`, unless the user has a name like it.
+    slice: String,
     /// The Futhark name for each name that the program has bound.
     bound: Vec<(Name, String)>,
     results: Vec<String>,
@@ -90,6 +92,7 @@ pub fn translate(source: &str, body: &Block, target: &str, trace: bool) -> Resul
         translation: Translation::default(),
         delimiters: trace.then(Vec::new),
         names: Names::default(),
+        slice: slice_name(source, target),
         bound: Vec::new(),
         results: Vec::new(),
         errors: Vec::new(),
@@ -111,6 +114,19 @@ pub fn translate(source: &str, body: &Block, target: &str, trace: bool) -> Resul
         });
     Error::any(translator.errors)?;
     Ok(Translation { text: text.string(), ..translator.translation })
+}
+
+fn slice_name(source: &str, target: &str) -> String {
+    let words = || {
+        [source, target]
+            .into_iter()
+            .flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && !"_'".contains(c)))
+    };
+    let mut name = "next".to_owned();
+    while words().any(|word| word == name) {
+        name.push('\'');
+    }
+    name
 }
 
 /// The `let`s of one scope.
@@ -177,8 +193,8 @@ impl Translator<'_> {
         self.delimiters
             .iter_mut()
             .for_each(|delimiters| delimiters.push((format!("{lets}{before}"), after.into())));
-        self.note(node.site.span(), "", &Target::new("next"));
-        let body = self.block(body, Target::new("next"), finish);
+        self.note(node.site.span(), "", &Target::new(&self.slice));
+        let body = self.block(body, Target::new(&self.slice), finish);
         self.delimiters.iter_mut().for_each(|delimiters| drop(delimiters.pop()));
         body.surround(before, after)
     }
@@ -215,8 +231,8 @@ impl Translator<'_> {
             NodeKind::Transpose => target.argument("transpose ", ""),
             NodeKind::Roll(Spanned { value: Axis::Position(0), .. }) => target,
             NodeKind::Roll(Spanned { value: Axis::Position(depth @ ..MAX_RANK), .. }) => {
-                let rolled = roll("\0", *depth, "next");
-                let (before, after) = rolled.split_once('\0').unwrap_or_default();
+                let rolled = roll(&NAMED.to_string(), *depth, &self.slice);
+                let (before, after) = rolled.split_once(NAMED).unwrap_or_default();
                 target.argument(before, after)
             }
             NodeKind::Map { with, body, .. } if with.len() < 5 => {
@@ -225,7 +241,7 @@ impl Translator<'_> {
                 let mark = self.bound.len();
                 let slices: String =
                     with.iter().map(|name| format!(" {}", self.bind(&name.value))).collect();
-                let opening = format!("{} (\\next{slices} -> ", map_name(1 + with.len()));
+                let opening = format!("{} (\\{}{slices} -> ", map_name(1 + with.len()), self.slice);
                 let mapped =
                     self.scope(node, lets, (&opening, &arrays), body, &mut |_, target| target);
                 self.bound.truncate(mark);
@@ -246,7 +262,8 @@ impl Translator<'_> {
                     .enumerate()
                     .filter_map(|(depth, name)| Some((depth, name.as_ref()?)))
                 {
-                    let length = format!("length {}", atom(&roll(&target.string(), depth, "next")));
+                    let length =
+                        format!("length {}", atom(&roll(&target.string(), depth, &self.slice)));
                     Self::share(&Target::new(&length), &self.bind(name), lets);
                 }
                 target
@@ -275,11 +292,16 @@ impl Translator<'_> {
                 target.argument(&format!("{name} "), "")
             }
             _ => {
-                let error = node.site.error(
-                    Code::Untranslatable,
-                    "cannot be translated without types",
-                    "here",
-                );
+                let why = match node.kind {
+                    NodeKind::Map { .. } => {
+                        "steps through more than the five arrays that Futhark's `map5` takes"
+                    }
+                    NodeKind::Roll(Spanned { value: Axis::Position(_), .. }) => {
+                        "is deeper than any array"
+                    }
+                    _ => "cannot be translated without types",
+                };
+                let error = node.site.error(Code::Untranslatable, why, "here");
                 self.errors
                     .push(error.help("`dimstack emit` writes a whole program, with every word"));
                 target
@@ -317,10 +339,13 @@ impl Translator<'_> {
     ) -> Target {
         let target = self.shared(target, lets);
         let count = self.aside(&count.value, target.clone()).argument("", "").string();
-        let names: Vec<&Name> = ir::rebound(body)
-            .into_iter()
-            .filter(|&name| self.bound.iter().any(|bound| bound.0 == *name))
-            .collect();
+        // A name that the loop reads before it binds it is the user's own, and is carried too.
+        let (names, next) = (ir::rebound(body), self.slice.clone());
+        let is_outer = |name: &&Name| {
+            self.bound.iter().any(|bound| bound.0 == **name)
+                || ir::first_mention(body, name) == Some(Mention::Read)
+        };
+        let names: Vec<&Name> = names.into_iter().filter(is_outer).collect();
         let state = |translator: &mut Self, counter: &str, target: &str| {
             let carried: String =
                 names.iter().map(|name| format!(", {}", translator.lookup(name))).collect();
@@ -333,7 +358,7 @@ impl Translator<'_> {
             }
         };
         let (pattern, start) =
-            (state(self, "round', done'", "next"), state(self, "0, false", &target.string()));
+            (state(self, "round', done'", &next), state(self, "0, false", &target.string()));
         let rounds = if until.is_some() {
             format!("while round' < {count} && !done'")
         } else {
@@ -347,16 +372,16 @@ impl Translator<'_> {
             &mut |translator, target| match until {
                 None => Target::new(&state(translator, "", &target.string())),
                 Some(until) => {
-                    let condition = translator.aside(&until.value, Target::new("next")).string();
+                    let condition = translator.aside(&until.value, Target::new(&next)).string();
                     Target::new(&format!(
-                        "let next = {} in {}",
+                        "let {next} = {} in {}",
                         target.string(),
-                        state(translator, &format!("round' + 1, {condition}"), "next")
+                        state(translator, &format!("round' + 1, {condition}"), &next)
                     ))
                 }
             },
         );
-        if pattern == "next" {
+        if pattern == next {
             return whole;
         }
         let result = self.names.fresh("target");

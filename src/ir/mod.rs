@@ -1,5 +1,6 @@
 //! The nested tree of maps, transposes, applications, bindings and loops.
 
+mod inputs;
 mod lower;
 mod print;
 mod vocabulary;
@@ -117,4 +118,31 @@ pub fn rebound(body: &Block) -> Vec<&Name> {
         _ => Vec::new(),
     });
     names.filter(|&name| seen.insert(name)).collect()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mention {
+    Read,
+    Bound,
+}
+
+/// What the first word that involves the outer meaning of `name` does with it.
+pub fn first_mention(body: &Block, name: &Name) -> Option<Mention> {
+    let within = |body| stacker::maybe_grow(64 << 10, 1 << 20, || first_mention(body, name));
+    let read_in = |body| within(body).filter(|&mention| mention == Mention::Read);
+    body.iter().find_map(|node| match &node.kind {
+        NodeKind::Name(own) => (own == name).then_some(Mention::Read),
+        NodeKind::Let(own) => (own == name).then_some(Mention::Bound),
+        NodeKind::Map { with, .. } if with.iter().any(|own| own.value == *name) => {
+            Some(Mention::Read)
+        }
+        NodeKind::Map { body, .. } => read_in(body),
+        NodeKind::Loop { count, body, until, .. } => read_in(&count.value)
+            .or_else(|| read_in(body))
+            .or_else(|| read_in(&until.as_ref().filter(|_| within(body).is_none())?.value)),
+        NodeKind::Apply { operands, .. } => {
+            operands.iter().find_map(|operand| read_in(&operand.value))
+        }
+        _ => None,
+    })
 }

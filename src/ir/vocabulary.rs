@@ -74,7 +74,9 @@ pub(super) fn builtin(name: &str, operands: usize, from_prelude: bool) -> Option
 /// Whether `name`, with or without its colon, is a built-in word.
 pub fn is_word(name: &str) -> bool {
     let name = name.strip_prefix(':').unwrap_or(name);
-    (0..=2).any(|operands| builtin(name, operands, false).is_some())
+    let takes =
+        prelude().iter().filter(|word| &*word.name == name).map(|word| word.parameters.len());
+    takes.chain(0..=2).any(|operands| builtin(name, operands, false).is_some())
 }
 
 pub(super) fn usage(definition: &Definition) -> String {

@@ -11,6 +11,9 @@ use super::groups::{Scatter, Segments};
 use super::math::{double, single};
 use super::{Element, Isa, Kernel, Number, Scalar};
 
+/// 2^600, which brings any `f64` whose square would overflow or vanish back into range.
+pub const RESCALE: f64 = f64::from_bits((1023 + 600) << 52);
+
 /// How the values along some dimensions become one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reducer {
@@ -26,6 +29,9 @@ pub enum Reducer {
     Dot,
     /// The sum of `(a - b)²`.
     Distance,
+    /// The same for `f64` differences that are first multiplied by [`RESCALE`], or divided by it.
+    Magnified,
+    Shrunk,
     /// The first position at which `a` equals `b`, or both are NaN.
     Position,
 }
@@ -101,7 +107,7 @@ impl Reducer {
     /// The reducer that combines this one's partial results.
     pub fn of_parts(self) -> Self {
         match self {
-            Self::Dot | Self::Distance => Self::Sum,
+            Self::Dot | Self::Distance | Self::Magnified | Self::Shrunk => Self::Sum,
             Self::Position => Self::Min,
             same => same,
         }
@@ -126,8 +132,8 @@ impl Reducer {
     /// It is fast if column strides are otherwise 1. `parameter` is the position of the first value.
     pub fn fold(self, isa: Isa, element: ElementType, total: ElementType) -> Kernel {
         with_isa!(isa, simd => match self {
-            Self::Dot | Self::Distance | Self::Position => self.of_pairs(simd, element, total),
-            _ if element != total => widening_sum(simd, element, total),
+            _ if self.of_parts() != self => self.of_pairs(simd, element, total),
+            _ if element != total || (self == Self::Sum && matches!(total, I16 | I32)) => widening_sum(simd, element, total),
             _ => self.of_one_type::<_, Fold>(simd, element),
         })
     }
@@ -162,10 +168,10 @@ impl Reducer {
                 monoid!(D, simd, Complex64 => Complex64, Complex64::ONE, same, <Complex64 as Mul>::mul)
             }
             (Self::NanMin, _) => {
-                for_float!(element, T => monoid!(D, simd, T => T, T::NAN, same, |a: T, b: T| pick((b < a) | a.is_nan(), b, a)))
+                for_float!(element, T => monoid!(D, simd, T => T, T::NAN, same, |a: T, b: T| pick(b.is_nan(), a, if a < b { a } else { b })))
             }
             (Self::NanMax, _) => {
-                for_float!(element, T => monoid!(D, simd, T => T, T::NAN, same, |a: T, b: T| pick((b > a) | a.is_nan(), b, a)))
+                for_float!(element, T => monoid!(D, simd, T => T, T::NAN, same, |a: T, b: T| pick(b.is_nan(), a, if a > b { a } else { b })))
             }
             (Self::Min, Bool) => monoid!(D, simd, u8 => u8, 1, same, smaller::<u8>),
             // Infinity saturates to an integer type's bound.
@@ -204,7 +210,16 @@ impl Reducer {
                 }
             };
         }
+        macro_rules! rescaled {
+            ($scale:expr) => {
+                pairs!(f64 => f64, 0.0, |a: f64, b: f64| a + b, |sum, a, b, _| {
+                    double::mul_add(simd, (a - b) * $scale, (a - b) * $scale, sum)
+                })
+            };
+        }
         match (element, total) {
+            _ if self == Self::Magnified => rescaled!(RESCALE),
+            _ if self == Self::Shrunk => rescaled!(RESCALE.recip()),
             _ if self == Self::Position => for_real!(element, A => {
                 pairs!(A => i64, i64::MAX, <i64 as Ord>::min, |first, a, b, at| {
                     #[allow(clippy::eq_op)]
@@ -218,7 +233,7 @@ impl Reducer {
     }
 }
 
-/// A sum that converts its values on the way: narrow integers to `i64`, `i64` and `f32` to `f64`, and
+/// A sum that converts its values on the way: narrow integers to a signed type, `i64` and `f32` to `f64`, and
 /// `c64` to `c128`.
 #[allow(clippy::redundant_closure_call)]
 fn widening_sum<S: Simd>(simd: S, element: ElementType, total: ElementType) -> Kernel {
@@ -227,6 +242,11 @@ fn widening_sum<S: Simd>(simd: S, element: ElementType, total: ElementType) -> K
     } else if total == F64 {
         for_types!(element, A => monoid!(Fold, simd, A => f64, 0.0, |a: A| a as f64, |a: f64, b: f64| a + b),
             I64 i64, F32 f32)
+    } else if total == I16 {
+        for_types!(element, A => monoid!(Fold, simd, A => i16, 0, i16::from, i16::wrapping_add), Bool u8, I8 i8, U8 u8, I16 i16)
+    } else if total == I32 {
+        for_types!(element, A => monoid!(Fold, simd, A => i32, 0, i32::from, i32::wrapping_add),
+            Bool u8, I8 i8, I16 i16, I32 i32, U8 u8, U16 u16)
     } else {
         for_types!(element, A => monoid!(Fold, simd, A => i64, 0, i64::from, i64::wrapping_add),
             Bool u8, I8 i8, I16 i16, I32 i32, U8 u8, U16 u16, U32 u32)

@@ -88,8 +88,9 @@ impl Crew {
         (0..sleepers).for_each(|_| self.pool.spawn(|| self.help()));
         work();
         drop(withdrawal);
-        let caught = lock(&offer.panic).take();
-        caught.into_iter().for_each(|payload| panic::resume_unwind(payload));
+        if let Some(payload) = lock(&offer.panic).take() {
+            panic::resume_unwind(payload);
+        }
     }
 
     fn change_seats<T>(&self, change: impl FnOnce(&mut Vec<Arc<Offer>>) -> T) -> T {
@@ -126,4 +127,18 @@ impl Offer {
             *lock(&self.panic) = Some(payload);
         }
     }
+}
+
+#[test]
+fn a_helper_that_panics_fails_the_job_and_not_the_next() {
+    let (crew, caller) = (Crew::of(3).unwrap(), std::thread::current().id());
+    let both = std::sync::Barrier::new(2);
+    let job = |fails: bool| {
+        crew.share(1, &|| {
+            both.wait();
+            assert!(!fails || std::thread::current().id() == caller);
+        });
+    };
+    assert!(panic::catch_unwind(AssertUnwindSafe(|| job(true))).is_err());
+    job(false);
 }

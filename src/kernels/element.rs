@@ -58,7 +58,7 @@ element_types! {
 
 impl ElementType {
     /// The type with this name.
-    pub fn named(name: &str) -> Option<Self> {
+    pub(crate) fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|element| element.name() == name)
     }
 
@@ -86,7 +86,7 @@ impl ElementType {
     }
 
     /// Whether every value of `other` is a value of this type too.
-    pub fn holds(self, other: Self) -> bool {
+    pub(crate) fn holds(self, other: Self) -> bool {
         let exact = |digits: u32| Some((-(1 << digits), 1 << digits));
         let range = match self.part() {
             Self::F16 => exact(11),

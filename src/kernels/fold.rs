@@ -135,13 +135,19 @@ impl<C, const REPEATS: bool> Pass<'_, C, REPEATS> {
         C: Combine<A, T>,
     {
         let (a, b) = (self.a.at::<A>(row, 0), self.b.at::<A>(row, 0));
-        for (lane, total) in totals.iter_mut().enumerate() {
-            let k = column + lane;
-            // SAFETY: the callers keep `column + N` within the row.
-            let (a, b) = unsafe { (*a.add(k), *b.add(if REPEATS { 0 } else { k })) };
-            let position = self.block.parameter as i64 + (position + rise * lane) as i64;
-            *total = self.combine.step(*total, a, b, position);
+        // The compiler keeps the totals in registers only if it unrolls their loop, so each is short.
+        macro_rules! quarters {
+            ($($lanes:expr),*) => {$(
+                for lane in $lanes {
+                    let k = column + lane;
+                    // SAFETY: the callers keep `column + N` within the row.
+                    let (a, b) = unsafe { (*a.add(k), *b.add(if REPEATS { 0 } else { k })) };
+                    let position = self.block.parameter as i64 + (position + rise * lane) as i64;
+                    totals[lane] = self.combine.step(totals[lane], a, b, position);
+                }
+            )*};
         }
+        quarters!(0..N.min(16), 16..N.min(32), 32..N.min(48), 48..N);
     }
 
     /// Reduces each column.
@@ -233,11 +239,12 @@ impl<C, const REPEATS: bool> Pass<'_, C, REPEATS> {
                         self.step(&mut wide, (row, column), (column, 1));
                         column += WIDE;
                     }
-                    for part in through_memory(wide).as_chunks::<NARROW>().0 {
-                        for (total, &value) in narrow.iter_mut().zip(part) {
-                            *total = combine.merge(*total, value);
-                        }
-                    }
+                    let parts = wide.as_chunks::<NARROW>().0;
+                    let pair =
+                        |k: usize, lane: usize| combine.merge(parts[k][lane], parts[k + 1][lane]);
+                    narrow = through_memory(std::array::from_fn(|lane| {
+                        combine.merge(pair(0, lane), pair(2, lane))
+                    }));
                 }
                 while column + NARROW <= in_lanes {
                     self.step(&mut narrow, (row, column), (column, 1));

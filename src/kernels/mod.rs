@@ -37,7 +37,7 @@ pub mod sort;
 pub use binary::Binary;
 pub use block::{Block, Kernel, Plane};
 pub use cast::can_cast;
-pub use combine::Reducer;
+pub use combine::{RESCALE, Reducer};
 pub use copy::copy;
 pub use crew::lock;
 pub use element::{Element, ElementType};

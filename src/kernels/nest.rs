@@ -40,7 +40,15 @@ impl Nest {
             }
         }
         let columns = outer.pop().unwrap_or(Loop { length: 1, strides: [1; 4] });
-        let best = (0..outer.len()).max_by_key(|&k| (rank(&outer[k]), outer[k].length));
+        // The compiler proves once for all rows that a kernel's operands lie apart, but only for rows that rise.
+        // Others would not be vectorised.
+        let is_fast = |&k: &usize| {
+            columns.length < 32
+                || columns.strides[1] > 1
+                || outer[k].strides.iter().all(|&stride| stride >= 0)
+        };
+        let best =
+            (0..outer.len()).filter(is_fast).max_by_key(|&k| (rank(&outer[k]), outer[k].length));
         let rows = best.map_or(Loop { length: 1, strides: [0; 4] }, |k| outer.remove(k));
         Self { outer, rows, columns, sizes: sizes.map(|size| size as isize) }
     }

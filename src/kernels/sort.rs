@@ -68,7 +68,7 @@ pub fn decode<K: Key>(isa: Isa, keys: &mut [K], element: ElementType) {
 pub fn extremes<K: Key>(isa: Isa, keys: &[K]) -> [K; 2] {
     isa.vectorize(
         #[inline(always)]
-        || keys.iter().fold([keys[0]; 2], |[low, high], &key| [low.min(key), high.max(key)]),
+        || [keys.iter().copied().fold(keys[0], K::min), keys.iter().copied().fold(keys[0], K::max)],
     )
 }
 

@@ -154,8 +154,8 @@ impl Graph {
             (Operation::Binary(Binary::Mul | Binary::Div | Binary::Pow), Some(1.0)) => {
                 return Some(a);
             }
-            (Operation::Binary(Binary::Pow), Some(2.0)) => {
-                return Some(self.binary(Binary::Mul, a, a));
+            (Operation::Binary(Binary::Pow), Some(exponent)) => {
+                return self.simple_power(a, exponent);
             }
             (Operation::Binary(Binary::Div), Some(divisor)) if is_power_of_two(divisor) => {
                 let reciprocal =
@@ -179,6 +179,38 @@ impl Graph {
             _ => {}
         }
         if element == I64 { self.narrow(operation, args, bounds) } else { None }
+    }
+
+    /// A power that a few products, a quotient or a root give, to within two roundings.
+    fn simple_power(&mut self, base: NodeId, exponent: f64) -> Option<NodeId> {
+        let (element, shape) = (self[base].element, self[base].shape.clone());
+        let number = |graph: &mut Self, value| {
+            Some(graph.filled(Scalar::new(element, Number::Float(value))?, &shape))
+        };
+        Some(match exponent {
+            2.0 => self.binary(Binary::Mul, base, base),
+            3.0 | 4.0 => {
+                let square = self.binary(Binary::Mul, base, base);
+                self.binary(Binary::Mul, square, if exponent == 3.0 { base } else { square })
+            }
+            0.5 => {
+                // Unlike their roots, the powers of -0 and of minus infinity are positive.
+                let (root, infinity) = (
+                    self.elementwise(Operation::Unary(Unary::Sqrt), &[base]),
+                    number(self, f64::INFINITY)?,
+                );
+                let (root, lowest) =
+                    (self.with_number(Binary::Add, root, 0), number(self, f64::NEG_INFINITY)?);
+                let is_lowest = self.binary(Binary::Eq, base, lowest);
+                self.elementwise(Operation::Select, &[is_lowest, infinity, root])
+            }
+            -0.5 | -1.0 => {
+                let divisor = if exponent == -1.0 { base } else { self.simple_power(base, 0.5)? };
+                let one = number(self, 1.0)?;
+                self.binary(Binary::Div, one, divisor)
+            }
+            _ => return None,
+        })
     }
 
     /// Does `i64` work on narrow values in the narrowest type that is sure to hold it, which is

@@ -231,12 +231,38 @@ impl Fuser<'_> {
         let whole = trial.those(|axis| axis.whole);
         let kept = trial.those(|axis| axis.role == Role::Kept);
         let spans_rows = members(kept).last().is_none_or(|last| trial.axes[last].whole);
-        let row = if spans_rows { 1.0 } else { trial.volume(kept & !whole).min(ROW) };
+        let row = if spans_rows || self.reduces_long_rows(id) {
+            1.0
+        } else {
+            trial.volume(kept & !whole).min(ROW)
+        };
         let saves_memory =
             node.volume() >= 4.0 * trial.volume(kept) && node.volume() > WHOLE_TO_SAVE_MEMORY;
         whole == stage.those(|axis| axis.whole)
             || trial.volume(whole) * row <= WHOLE
             || (saves_memory && trial.volume(whole) <= WHOLE_TO_SAVE_MEMORY)
+    }
+
+    /// Whether `id` reduces long runs of adjacent memory, each of which fills cache lines and vectors alone.
+    fn reduces_long_rows(&self, id: NodeId) -> bool {
+        let (graph, Op::Reduce(_, axes)) = (self.graph, &self.graph[id].op) else { return false };
+        let mut values = graph[id].args[0];
+        let Some(&last) = axes.last().filter(|&&last| last + 1 == graph[values].shape.len()) else {
+            return false;
+        };
+        let is_long = graph[values].shape[last] as f64 >= ROW;
+        // The first arguments lead to the memory that is read.
+        for _ in 0..MOST_COPIES {
+            let (base, position) = (graph.base(values), graph.position(values));
+            if position.coefficient(graph[values].shape.len().saturating_sub(1)) != 1 {
+                break;
+            }
+            match graph[base].op {
+                Op::Elementwise(_) => values = graph[base].args[0],
+                _ => return is_long && graph.is_stored(base),
+            }
+        }
+        false
     }
 
     /// Makes tiles span what `id` needs, and returns the index of its arguments and what it reduces.

@@ -140,7 +140,8 @@ impl std::ops::Index<NodeId> for Graph {
     }
 }
 
-fn operation_cost(operation: Operation) -> f32 {
+/// The work for one element, where an addition is 1.
+pub(super) fn operation_cost(operation: Operation) -> f32 {
     match operation {
         Operation::Unary(
             Unary::Neg | Unary::Abs | Unary::Sign | Unary::Re | Unary::Im | Unary::Conj,
@@ -355,7 +356,7 @@ impl Graph {
     pub fn total(&mut self, reduction: Reduction, id: NodeId, axis: usize) -> NodeId {
         let mut shape = self[id].shape.clone();
         shape.remove(axis);
-        let is_position = matches!(reduction, Reduction::ArgMin | Reduction::ArgMax);
+        let is_position = reduction.reducer().is_none();
         self.add(
             Op::Total(reduction, axis),
             &[id],

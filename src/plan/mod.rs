@@ -20,7 +20,7 @@ pub use fuse::schedule;
 pub use graph::{External, Graph, NodeId, Op, Routine};
 pub use program::{Instruction, Parameter, Program};
 pub use stage::{Role, StepKind};
-pub use tile::Tiled;
+pub use tile::{CACHED, Tiled};
 
 use smallvec::SmallVec;
 

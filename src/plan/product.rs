@@ -92,11 +92,15 @@ impl Graph {
         let factors = self.factors(id).filter(|_| self.optimises)?;
         self.groups(factors[0], factors[1], axes)?;
         let count = axes.iter().map(|&axis| self[id].shape[axis] as i128).product();
-        let terms =
-            product_bounds(self.measured_bounds(factors[0])?, self.measured_bounds(factors[1])?);
-        let bounds = product_bounds(terms, (0, count));
-        let float =
-            [F32, F64].into_iter().find(|&float| within(Some(bounds), exact_range(float)))?;
+        let exact_in = |float, [a, b]: [Option<Bounds>; 2]| {
+            let bounds = product_bounds(product_bounds(a?, b?), (0, count));
+            within(Some(bounds), exact_range(float)).then_some((float, bounds))
+        };
+        let (float, bounds) =
+            exact_in(F32, [0, 1].map(|k| self[factors[k]].bounds)).or_else(|| {
+                let measured = [0, 1].map(|k| self.measured_bounds(factors[k]));
+                exact_in(F32, measured).or(exact_in(F64, measured))
+            })?;
         let [a, b] = [factors[0], factors[1]].map(|factor| self.cast(factor, float));
         let product = self.matrix_product(a, b, axes)?;
         let product = self.cast(product, I64);
@@ -107,7 +111,7 @@ impl Graph {
     pub fn measured_bounds(&mut self, id: NodeId) -> Option<Bounds> {
         let id = self.before_cast(id).unwrap_or(id);
         let Some(array) =
-            self.arrays.get(&self.base(id)).filter(|array| array.element().size() >= 4)
+            self.arrays.get(&self.base(id)).filter(|array| array.element().is_integer())
         else {
             return self[id].bounds;
         };
@@ -116,6 +120,6 @@ impl Graph {
         Some(for_types!(array.element(), T => {
             let (low, high) = array.values::<T>().iter().fold((T::MAX, T::MIN), |(low, high), &value| (low.min(value), high.max(value)));
             (low.into(), high.into())
-        }, I32 i32, I64 i64, U32 u32, U64 u64))
+        }, I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64))
     }
 }

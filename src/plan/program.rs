@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::graph::operation_cost;
 use super::stage::{Axes, Role, Stage, Step, StepKind, members};
 use crate::array::Dims;
 use crate::kernels::{self, Isa, Kernel, Loop, Nest, Reducer, Scalar};
@@ -308,15 +309,11 @@ impl Compiler<'_> {
                 [&value, &memory, &args[0]].into_iter().collect(),
                 (12.0, 1.5),
             ),
-            StepKind::Apply(operation) => {
-                let weight =
-                    if matches!(operation, kernels::Operation::Unary(_)) { 6.0 } else { 1.5 };
-                (
-                    operation.kernel(isa, types[types.len() - 1]),
-                    std::iter::once(&value).chain(&args).collect(),
-                    (10.0, weight * vectors),
-                )
-            }
+            StepKind::Apply(operation) => (
+                operation.kernel(isa, types[types.len() - 1]),
+                std::iter::once(&value).chain(&args).collect(),
+                (10.0, 1.5 * f64::from(operation_cost(operation)) * vectors),
+            ),
             StepKind::RunningSum => (
                 kernels::running_sum(isa, step.element),
                 [&value, &args[0], &memory].into_iter().collect(),

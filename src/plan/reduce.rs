@@ -6,7 +6,7 @@ use super::graph::{Bounds, Graph, NodeId, Op};
 use super::views::inverse;
 use crate::array::Dims;
 use crate::kernels::ElementType::{self, *};
-use crate::kernels::{Binary, Operation, Reducer};
+use crate::kernels::{Binary, Operation, RESCALE, Reducer};
 use crate::words::Reduction;
 
 /// Up to this many products of `f32` are summed in `f32`, as BLAS would.
@@ -26,11 +26,8 @@ impl Graph {
             Reduction::Product | Reduction::WrappingProduct => {
                 self.fold(Reducer::Product, &[id], axes, element)
             }
-            Reduction::Min => self.extreme(Reducer::Min, id, axes),
-            Reduction::Max => self.extreme(Reducer::Max, id, axes),
-            Reduction::NanMin => self.extreme(Reducer::NanMin, id, axes),
-            Reduction::NanMax => self.extreme(Reducer::NanMax, id, axes),
-            Reduction::ArgMin | Reduction::ArgMax => {
+            _ if let Some(reducer) = reduction.reducer() => self.extreme(reducer, id, axes),
+            _ => {
                 let (shape, id) = (self[id].shape.clone(), self.before_cast(id).unwrap_or(id));
                 let id = if self[id].element == F16 { self.cast(id, F32) } else { id };
                 let extreme = self.extreme(
@@ -151,6 +148,10 @@ impl Graph {
                 total
             }
         };
+        let holds = |narrow: &ElementType| {
+            narrow.holds(self[values].element) && within(bounds, narrow.range())
+        };
+        let total = [I16, I32].into_iter().find(holds).unwrap_or(total);
         let sum = self.absorbing_sum(values, axes, total);
         let sum = self.bounded(sum, bounds);
         self.cast(sum, self[id].element)
@@ -202,13 +203,26 @@ impl Graph {
         if self[id].element.is_complex() {
             return self.matrix_product(factors[0], factors[1], axes);
         }
-        let difference = self.operands(factors[0], |operation| {
-            factors[0] == factors[1] && operation == Operation::Binary(Binary::Sub)
-        });
-        Some(match difference {
-            Some(sides) => self.dot(Reducer::Distance, &sides, axes),
-            None => self.dot(Reducer::Dot, &factors, axes),
+        if factors[0] != factors[1] {
+            return Some(self.dot(Reducer::Dot, &factors, axes));
+        }
+        let (reducer, root) = self.rescaled(factors[0]).unwrap_or((Reducer::Distance, factors[0]));
+        Some(match self.operands(root, |operation| operation == Operation::Binary(Binary::Sub)) {
+            Some(sides) => self.dot(reducer, &sides, axes),
+            None if reducer == Reducer::Distance => self.dot(Reducer::Dot, &factors, axes),
+            None => {
+                let zeros = self.filled(0.0, &self[root].shape.clone());
+                self.dot(reducer, &[root, zeros], axes)
+            }
         })
+    }
+
+    /// If `id` is a node that is rescaled for a safe sum of squares, the reducer that does so itself, and that node.
+    fn rescaled(&mut self, id: NodeId) -> Option<(Reducer, NodeId)> {
+        let factors = self.factors(id)?;
+        let scale = self.constant_of(factors[1])?.get::<f64>()?;
+        let known = [(Reducer::Magnified, RESCALE), (Reducer::Shrunk, RESCALE.recip())];
+        Some((known.into_iter().find(|known| known.1 == scale)?.0, factors[0]))
     }
 
     fn dot(&mut self, reducer: Reducer, args: &[NodeId], axes: &[usize]) -> NodeId {
@@ -216,6 +230,13 @@ impl Graph {
             && let Some(product) = self.matrix_product(args[0], args[1], axes)
         {
             return product;
+        }
+        // A sum of products of widened values widens them itself.
+        if (reducer, self[args[0]].element) == (Reducer::Dot, F64)
+            && let [Some(a), Some(b)] =
+                [0, 1].map(|k| self.before_cast(args[k]).filter(|&arg| self[arg].element == F32))
+        {
+            return self.fold(reducer, &[a, b], axes, F64);
         }
         let total =
             if self.count(args[0], axes) <= SHORT_DOT { self[args[0]].element } else { F64 };

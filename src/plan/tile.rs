@@ -14,6 +14,8 @@ use crate::kernels::{ElementType, Isa};
 
 /// The bytes that each temporary aims for, so that a tile's work stays in the first-level cache.
 const TEMPORARY: usize = 4096;
+/// The bytes above which an array is taken not to be in the cache.
+pub const CACHED: f64 = 8e6;
 /// The most elements in a tile that has no large temporary.
 const TILE: usize = 16384;
 /// The bytes of adjacent memory that a tile should at least cover.
@@ -166,6 +168,20 @@ fn memory_cycles(stage: &Stage, shape: &Shape) -> f64 {
     stage.steps.iter().filter(|step| traffic(stage, step) > 262_144.0).map(runs).sum()
 }
 
+/// Whether a stage spans more memory than a cache holds, and does little for each byte. Small tiles then keep
+/// memory busy. Otherwise larger ones save calls.
+fn waits_for_memory(stage: &Stage) -> bool {
+    let span = |step: &Step| {
+        let axes = members(step.memory().map_or(0, |access| access.position.axes()));
+        let elements = axes.map(|axis| {
+            step.stride(axis).unsigned_abs() as f64 * (stage.axes[axis].length - 1) as f64
+        });
+        traffic(stage, step).min(elements.sum::<f64>() * step.element.size() as f64)
+    };
+    stage.steps.iter().map(span).sum::<f64>()
+        > CACHED.max(0.9 * stage.volume(stage.those(|_| true)))
+}
+
 /// The tile for kernels that run along `along`.
 fn shape_along(stage: &Stage, memory_order: &[usize], along: usize) -> Shape {
     let order: Dims<usize> =
@@ -181,6 +197,7 @@ fn shape_along(stage: &Stage, memory_order: &[usize], along: usize) -> Shape {
         shape.extents[axis] = wanted.clamp(shape.extents[axis], stage.axes[axis].length)
     };
 
+    let temporary_bytes = if waits_for_memory(stage) { TEMPORARY } else { 2 * TEMPORARY };
     // The widest element type for each set of axes that a temporary has.
     let mut temporaries: SmallVec<[(Axes, usize); 4]> = SmallVec::new();
     for (step, _) in stage
@@ -220,7 +237,7 @@ fn shape_along(stage: &Stage, memory_order: &[usize], along: usize) -> Shape {
     // Several rows at once, so that totals are loaded and stored less often.
     let folded = stage.those(|axis| axis.role == Role::Folded);
     if let Some(&axis) = shape.order.iter().rfind(|&&axis| folded >> axis & 1 == 1) {
-        let affordable = room(&shape, axis, TEMPORARY);
+        let affordable = room(&shape, axis, temporary_bytes);
         widen(&mut shape, axis, affordable.clamp(1, 8));
     }
     let is_scattered = |step: &Step| {
@@ -240,7 +257,7 @@ fn shape_along(stage: &Stage, memory_order: &[usize], along: usize) -> Shape {
         } else {
             1
         };
-        let wanted = room(&shape, axis, TEMPORARY * scale.min(4))
+        let wanted = room(&shape, axis, temporary_bytes.max(TEMPORARY * scale.min(4)))
             .min(scale * TILE / across)
             .max(shape.extents[axis]);
         // A little more than planned is better than a sliver of a second tile.

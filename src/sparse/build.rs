@@ -151,17 +151,7 @@ fn add_repeats(pattern: &Pattern, values: &Array) -> Result<(Pattern, Array)> {
         };
         slot.copy_from_slice(Scalar::new(element, number).ok_or_else(overflow)?.bytes());
     }
-    Ok((pattern.keeping(&firsts, pattern.shape[1], picked(&pattern.columns, &firsts)?), added))
-}
-
-/// The elements of a vector at `positions`.
-fn picked(vector: &Array, positions: &[i64]) -> Result<Array> {
-    let mut picks = Array::blank(vector.element(), &[positions.len()])?;
-    for_size!(vector.element(), T => {
-        let from = vector.values::<T>();
-        picks.storage_mut::<T>().iter_mut().zip(positions).for_each(|(slot, position)| *slot = from[position.get()]);
-    });
-    Ok(picks)
+    Ok((pattern.keeping(&firsts, pattern.shape[1], pattern.columns.picked(&firsts)?), added))
 }
 
 impl Coo {
@@ -172,12 +162,8 @@ impl Coo {
             Some(kept) => {
                 let kept = kept.values();
                 Self {
-                    pattern: pattern.keeping(
-                        kept,
-                        pattern.shape[1],
-                        picked(&pattern.columns, kept)?,
-                    ),
-                    values: picked(&values, kept)?,
+                    pattern: pattern.keeping(kept, pattern.shape[1], pattern.columns.picked(kept)?),
+                    values: values.picked(kept)?,
                 }
             }
         })
@@ -243,7 +229,7 @@ impl Coo {
         });
         Ok(Self {
             pattern: Pattern::from_lines(shape, lines, columns)?,
-            values: picked(&all, positions.values())?,
+            values: all.picked(positions.values())?,
         })
     }
 }

@@ -14,6 +14,8 @@ mod distribute;
 mod matrix;
 mod pattern;
 pub mod product;
+#[cfg(feature = "arrow")]
+mod renumber;
 mod runs;
 mod stitch;
 mod stream;
@@ -22,6 +24,8 @@ mod union;
 pub use build::Triplets;
 pub use matrix::{Coo, Csr};
 pub use pattern::{Pattern, blocks, index_type};
+#[cfg(feature = "arrow")]
+pub use renumber::{Numbers, renumber};
 pub use runs::Runs;
 #[cfg(feature = "arrow")]
 pub use stream::{Batches, TripletSource};

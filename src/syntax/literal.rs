@@ -6,7 +6,7 @@ use super::number::{self, Spelling};
 use super::{MAX_DEPTH, Type};
 use crate::array::{Array, MAX_RANK};
 use crate::diagnostic::{Code, Error, Result, count, excerpt};
-use crate::kernels::{ElementType, Threads};
+use crate::kernels::{ElementType, Scalar, Threads};
 
 /// Values per task, when a long literal is converted on several threads.
 const PIECE: usize = 1 << 14;
@@ -74,10 +74,15 @@ impl Literal {
             || (),
             |(), (piece, slots)| {
                 for (value, slot) in values(text, piece).zip(slots.chunks_mut(element.size())) {
-                    let scalar = number::parse(&text[value.clone()], element).ok_or_else(|| {
-                        let shown = excerpt(&String::from_utf8_lossy(&text[value.clone()]));
-                        mistake(format!("`{shown}` does not fit in {element}"), value, "here")
-                    })?;
+                    let is_kept = |scalar: &Scalar| {
+                        !spelling.suffixed || !has_overflowed(&text[value.clone()], *scalar)
+                    };
+                    let scalar = number::parse(&text[value.clone()], element)
+                        .filter(is_kept)
+                        .ok_or_else(|| {
+                            let shown = excerpt(&String::from_utf8_lossy(&text[value.clone()]));
+                            mistake(format!("`{shown}` does not fit in {element}"), value, "here")
+                        })?;
                     slot.copy_from_slice(scalar.bytes());
                 }
                 Ok::<_, Error>(())
@@ -113,6 +118,12 @@ impl Literal {
 
 fn mistake(message: impl Into<String>, place: Range<usize>, remark: impl Into<String>) -> Error {
     Error::new(Code::Literal, message).label(place.into(), remark)
+}
+
+/// Whether a number is infinite, though it is not spelled so.
+fn has_overflowed(text: &[u8], value: Scalar) -> bool {
+    value.number().complex().is_infinite()
+        && !text.windows(3).any(|word| word.eq_ignore_ascii_case(b"inf"))
 }
 
 /// A spelling, with the place of a value that has it.

@@ -14,18 +14,24 @@ pub struct Spelling {
 /// Splits a suffix such as `i32` off a number, or the `f32.` off `f32.nan`.
 fn split_suffix(text: &[u8]) -> (&[u8], Option<ElementType>) {
     let named = |name: &[u8]| ElementType::named(str::from_utf8(name).ok()?);
-    if let [b'f', _, _, b'.', ..] = text {
-        return (&text[4..], named(&text[..3]));
+    let float_named = |name: &[u8]| named(name).filter(|element| element.is_float());
+    if let (Some([b'.', rest @ ..]), Some(element)) =
+        (text.get(3..), text.get(..3).and_then(float_named))
+        && matches!(rest, b"inf" | b"nan")
+    {
+        return (rest, Some(element));
     }
-    if let [b'-', b'f', _, _, b'.', b'i', b'n', b'f'] = text {
-        return (b"-inf", named(&text[1..4]));
+    if let [b'-', b'f', _, _, b'.', b'i', b'n', b'f'] = text
+        && let Some(element) = float_named(&text[1..4])
+    {
+        return (b"-inf", Some(element));
     }
     let digits = text.iter().rev().take(4).take_while(|byte| byte.is_ascii_digit()).count();
     let (number, suffix) = text.split_at(text.len().saturating_sub(digits + 1));
     let is_hexadecimal = number.starts_with(b"0x") || number.starts_with(b"-0x");
     match suffix {
         [b'f', _, ..] if is_hexadecimal => (text, None),
-        [b'i' | b'u' | b'f' | b'c', _, ..] => {
+        [b'i' | b'u' | b'f' | b'c', _, ..] if truth(number).is_none() => {
             named(suffix).map_or((text, None), |element| (number, Some(element)))
         }
         _ => (text, None),
@@ -62,9 +68,11 @@ pub fn whole(text: &[u8]) -> Option<i128> {
 }
 
 fn float<T: fast_float2::FastFloat>(text: &[u8]) -> Option<T> {
+    let is_grouping =
+        |pair: &[u8]| pair[1] != b'_' || pair[0] == b'_' || pair[0].is_ascii_hexdigit();
     fast_float2::parse(text).ok().or_else(|| match text {
         b"null" => fast_float2::parse("nan").ok(),
-        _ if text.contains(&b'_') => {
+        _ if text.contains(&b'_') && text.windows(2).all(is_grouping) && text[0] != b'_' => {
             float(&text.iter().copied().filter(|&byte| byte != b'_').collect::<Vec<_>>())
         }
         // Fortran's `1.0D+00`.
@@ -91,6 +99,7 @@ fn parts(text: &[u8]) -> Option<(&[u8], &[u8])> {
 pub fn spelling(text: &[u8]) -> Option<Spelling> {
     let (number, suffix) = split_suffix(text);
     let element = match whole(number) {
+        Some(whole) if whole > u64::MAX.into() || whole < i64::MIN.into() => ElementType::F64,
         Some(whole) if whole > i64::MAX.into() => ElementType::U64,
         Some(_) => ElementType::I64,
         None if float::<f64>(number).is_some() => ElementType::F64,

@@ -23,14 +23,11 @@ impl Outputs {
 
     /// The only result.
     pub fn into_value(mut self) -> Result<Value> {
-        match self.0.pop() {
-            Some((_, value)) if self.0.is_empty() => Ok(value),
-            _ => Err(Error::new(
-                Code::Input,
-                format!("the program has {} results", self.0.len() + 1),
-            )
-            .help("pick one by its name")),
+        if self.0.len() == 1 {
+            return Ok(self.0.remove(0).1);
         }
+        let error = Error::new(Code::Input, format!("there are {} results", self.0.len()));
+        Err(error.maybe_help((self.0.len() > 1).then(|| "pick one by its name".into())))
     }
 
     /// The only result, as a dense array.

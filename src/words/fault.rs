@@ -26,7 +26,7 @@ pub fn fault(site: &Site, operation: Operation, args: &[Scalar]) -> Error {
         Operation::Binary(Binary::Label) => {
             out_of_range("label", format!("labels are at least 0 and below {b}"))
         }
-        Operation::Binary(_) => {
+        Operation::Binary(Binary::Mod | Binary::Quotient) => {
             site.error(Code::Domain, "divides an integer by zero", format!("the dividend is {a}"))
         }
         Operation::Unary(Unary::Fraction) => {
@@ -40,6 +40,7 @@ pub fn fault(site: &Site, operation: Operation, args: &[Scalar]) -> Error {
                 format!("{to} holds {lowest} to {highest}"),
             )
         }
-        _ => overflow(format!("{a} has no negative")),
+        Operation::Unary(Unary::Neg | Unary::Abs) => overflow(format!("{a} has no negative")),
+        _ => unreachable!("{operation} is never at fault"),
     }
 }

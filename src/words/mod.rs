@@ -11,7 +11,7 @@ pub use fault::fault;
 pub use native::{Native, NativeKind};
 pub use table::PRIMITIVES;
 
-use crate::kernels::{Binary, ElementType, Unary};
+use crate::kernels::{Binary, ElementType, Reducer, Unary};
 
 /// The words that are written in the language itself.
 pub const PRELUDE: &str = include_str!("prelude.dims");
@@ -106,10 +106,14 @@ pub enum Rule {
     Widen,
     /// The cast to the operand's type.
     Like,
+    /// Does nothing to an integer, and refuses any other type.
+    Integer,
     Reduce(Reduction),
     /// A reduction that has no result for nothing.
     Extreme(Reduction),
     Mean,
+    /// `√(Σ|target|² / n)` of widened values that come from `x`, in the precision of `x`.
+    RootOfSquares,
     Quantile,
     RunningSum,
     Sort,
@@ -122,7 +126,8 @@ pub enum Rule {
     Eigenvectors,
     Solve,
     Nnz,
-    Density,
+    /// The number of elements, as a float.
+    Size,
     Sparse,
     Dense,
     Closure,
@@ -143,4 +148,19 @@ pub enum Reduction {
     NanMax,
     ArgMin,
     ArgMax,
+}
+
+impl Reduction {
+    /// What combines its results for parts of a dimension, unless it gives a position.
+    pub fn reducer(self) -> Option<Reducer> {
+        match self {
+            Self::Sum | Self::WrappingSum => Some(Reducer::Sum),
+            Self::Product | Self::WrappingProduct => Some(Reducer::Product),
+            Self::Min => Some(Reducer::Min),
+            Self::Max => Some(Reducer::Max),
+            Self::NanMin => Some(Reducer::NanMin),
+            Self::NanMax => Some(Reducer::NanMax),
+            Self::ArgMin | Self::ArgMax => None,
+        }
+    }
 }

@@ -126,6 +126,7 @@ const ELEMENTWISE: &[Primitive] = words! {
     "c64" Rule::Cast(ElementType::C64), "Casts to a complex number of two `f32`." ["2 :c64 => 2.0+0.0i"]
     "c128" Rule::Cast(ElementType::C128), "Casts to a complex number of two `f64`." ["2 :c128 => 2.0+0.0i"]
     "_float" Rule::ToFloat, "" []
+    "_integer" Rule::Integer, "" []
     "_wide" Rule::Widen, "" []
     "_like(x)" Rule::Like, "" []
 };
@@ -157,6 +158,7 @@ const ALONG_THE_TOP: &[Primitive] = words! {
     "sum_by(labels, k)" Rule::SumBy,
         "Adds up the slices that share a label in `0..k`: `[n]…` to `[k]…`. A scalar is repeated."
         ["[1, 2, 3] :sum_by([0, 2, 0], 3) => [4, 0, 2]", "1 :sum_by([0, 1, 1], 2) => [1, 2]"]
+    "_root_of_squares(x, n)" Rule::RootOfSquares, "" []
     "_peak" Rule::Reduce(Reduction::Max), "" []
 };
 
@@ -174,7 +176,6 @@ const MATRICES: &[Primitive] = words! {
         "`x` with `A·x = b`, for a square matrix and a vector or matrix `b`. A singular matrix is an error."
         ["[[2, 0], [1, 4]] :solve([2, 9]) => [1.0, 2.0]"]
     "nnz" Rule::Nnz, "The number of elements that are not zero, over all dimensions." ["[[1, 0], [2, 3]] :nnz => 3"]
-    "density" Rule::Density, "The share of elements that are not zero." ["[[1, 0], [2, 3]] :density => 0.75"]
     "sparse" Rule::Sparse,
         "The same matrix, stored as its non-zero entries."
         ["[[1, 0], [0, 2]] :sparse :matmul([3, 4]) => [3, 8]"]
@@ -185,5 +186,6 @@ const MATRICES: &[Primitive] = words! {
     "boolean_product(b)" Rule::BooleanProduct,
         "The join of two relations, as a `bool` matrix."
         ["[[1, 0], [0, 0]] :boolean_product([[0, 1], [1, 0]]) => [[false, true], [false, false]]"]
+    "_size" Rule::Size, "" []
     "_matrix" Rule::Matrix, "" []
 };

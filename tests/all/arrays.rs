@@ -258,3 +258,10 @@ fn products_pad_their_inner_dimension() {
         );
     }
 }
+
+#[test]
+fn integers_are_rounded_in_place_without_a_float() {
+    let mut array = Array::from(vec![1_234_567_890_123_456_789i64, 25, 35, -25, -36]);
+    array.round_to_in_place(-1).unwrap();
+    assert_eq!(array.to_vec::<i64>().unwrap(), [1_234_567_890_123_456_790, 20, 40, -20, -40]);
+}

@@ -212,3 +212,26 @@ fn the_repl_waits_for_a_definition_or_a_loop_to_be_finished() {
     let lines = "DEF twice\n:mul(2) END\n[1, 2] TIMES(2) :sum\n:repeat(2) :twice RET\n";
     assert_eq!(Folder::new().pipe(lines.as_bytes(), &["repl"]).ok(), "[24, 24]");
 }
+
+#[test]
+fn translate_keeps_the_meaning_of_the_code_around_it() {
+    let translate = |target, words| dimstack(&["translate", target, words]).ok().to_owned();
+    assert_eq!(translate("x*2", ":f"), "f (x*2)");
+    assert_eq!(translate("xs", "MAP next"), r"map (\next' -> next) xs");
+    assert!(translate("x", "TIMES(3) y :f AS y RET y").contains("loop (next, y) = (x, y)"));
+}
+
+#[test]
+fn a_result_may_be_printed_as_well_as_saved() {
+    let folder = Folder::new();
+    assert_eq!(folder.run(&["run", "", "7", "-o", "-", "-o", "a.npy"]).ok(), "7");
+    assert_eq!(folder.run(&["run", "", "a.npy"]).ok(), "7");
+}
+
+#[test]
+fn the_repl_does_not_narrow_an_input() {
+    let folder = Folder::new();
+    folder.run(&["run", "", "[0.1, 16777217]", "-o", "s.npy"]).ok();
+    let finished = folder.pipe(b"INPUT x [n]f32 x\n", &["repl", "x=s.npy"]);
+    assert!(finished.stderr.contains("E008") && !finished.stdout.contains("16777216"));
+}

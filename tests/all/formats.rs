@@ -154,19 +154,23 @@ fn scipy_members_are_checked() {
     let folder = Folder::new();
     let read = |program: &str| {
         folder
-            .run(&[
-                "run",
-                &format!("[99u8, 115, 114] OUT format [2, 3] OUT shape [5, 6] OUT data {program}"),
-                "-o",
-                "a.npz",
-            ])
+            .run(&["run", &format!("[2, 3] OUT shape [5, 6] OUT data {program}"), "-o", "a.npz"])
             .ok();
+        let file =
+            std::fs::File::options().read(true).write(true).open(folder.path().join("a.npz"));
+        let mut archive = zip::ZipWriter::new_append(file.unwrap()).unwrap();
+        archive.start_file("format.npy", zip::write::SimpleFileOptions::default()).unwrap();
+        let format = npy("{'descr': '|S3', 'fortran_order': False, 'shape': ()}", b"csr");
+        std::io::Write::write_all(&mut archive, &format).unwrap();
+        archive.finish().unwrap();
         folder.run(&["run", "", "a.npz"])
     };
     assert_eq!(read("[2, 0] OUT indices [0, 2, 2] OUT indptr").ok(), "[[6, 0, 5], [0, 0, 0]]");
     read("[2, 0] OUT indices [0, 3, 2] OUT indptr").fails(1, &["a.npz", "`indptr`", "less than"]);
     read("[3, 0] OUT indices [0, 1, 2] OUT indptr").fails(1, &["`indices`", "column 3"]);
     read("[0, 1, 2] OUT indptr").fails(1, &["`indices` is missing"]);
+    folder.run(&["run", "1 OUT format 2 OUT shape 3 OUT data", "-o", "b.npz"]).ok();
+    folder.run(&["run", "", "b.npz"]).fails(1, &["several arrays"]);
 }
 
 #[test]
@@ -245,4 +249,56 @@ fn a_heat_map_runs_from_dark_to_light() {
         [pixel(0, 0), pixel(0, width - 1), pixel(width - 1, 0)],
         [[68, 1, 84], [253, 231, 37], [190, 190, 190]]
     );
+}
+
+/// A version 2 array of three `i16`, in a group.
+fn zarr_in_group(filters: &str, attributes: &str) -> Folder {
+    let folder = Folder::new();
+    std::fs::create_dir_all(folder.path().join("g.zarr/t")).unwrap();
+    let array = format!(
+        r#"{{"zarr_format": 2, "shape": [3], "chunks": [3], "dtype": "<i2", "order": "C", "compressor": null,
+            "fill_value": -9, "filters": {filters}}}"#
+    );
+    folder.write("g.zarr/.zgroup", r#"{"zarr_format": 2}"#).write("g.zarr/t/.zarray", array);
+    folder
+        .write("g.zarr/t/.zattrs", attributes)
+        .write("g.zarr/t/0", [2i16, -9, 4].map(i16::to_le_bytes).concat());
+    folder
+}
+
+#[test]
+fn zarr_as_xarray_saves_it() {
+    let read =
+        |filters, attributes| zarr_in_group(filters, attributes).run(&["run", "", "g.zarr#t"]);
+    assert_eq!(read("null", r#"{"note": "a \"NaN\"", "lowest": -Infinity}"#).ok(), "[2, -9, 4]");
+    let packed = r#"{"_ARRAY_DIMENSIONS": ["x"], "scale_factor": 0.5, "add_offset": 10, "missing_value": NaN}"#;
+    assert_eq!(read("null", packed).ok(), "[11.0, nan, 12.0]");
+    read(r#"[{"id": "fixedscaleoffset", "offset": 0, "scale": 1, "dtype": "<i2"}]"#, "{}")
+        .fails(1, &["fixedscaleoffset"]);
+    let folder = zarr_in_group("null", "{}");
+    folder.run(&["run", ":neg", "g.zarr#t", "-o", "g.zarr/t", "--to", "zarr"]).fails(1, &["group"]);
+    assert_eq!(folder.run(&["run", "", "g.zarr#t"]).ok(), "[2, -9, 4]");
+}
+
+#[test]
+fn arrow_categories_and_decimals_are_numbers() {
+    use arrow_array::{
+        ArrayRef, Decimal32Array, DictionaryArray, Int8Array, Int64Array, RecordBatch,
+    };
+    use std::sync::Arc;
+    let categories = DictionaryArray::new(
+        Int8Array::from(vec![Some(1), None, Some(0)]),
+        Arc::new(Int64Array::from(vec![10, 20])),
+    );
+    let decimals = Decimal32Array::from(vec![15, 1, -3]).with_precision_and_scale(5, 1).unwrap();
+    let batch = RecordBatch::try_from_iter([
+        ("a", Arc::new(categories) as ArrayRef),
+        ("b", Arc::new(decimals)),
+    ])
+    .unwrap();
+    let mut writer = arrow_ipc::writer::StreamWriter::try_new(Vec::new(), &batch.schema()).unwrap();
+    writer.write(&batch).unwrap();
+    let read =
+        Folder::new().pipe(&writer.into_inner().unwrap(), &["run", "", "-", "--from", "arrow"]);
+    assert_eq!(read.ok(), "[[20.0, 1.5], [nan, 0.1], [10.0, -0.3]]");
 }

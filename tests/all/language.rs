@@ -8,6 +8,16 @@ use crate::common::{NO_INPUTS, apply, evaluate};
 pub const RESULTS: &[(&str, &str)] = &[
     ("[3e20f32, 4e20] :norm :div(5e20) :round(5)", "1.0"),
     ("[1e-30f32, 3e-30] :std :div(1e-30) :round(5)", "1.0"),
+    ("[3e200, 4e200] :norm :div(5e200) :round(9)", "1.0"),
+    ("[3e-200i, 4e-200] :norm :div(5e-200) :round(9)", "1.0"),
+    ("[[1e200, 3], [-1e200, 1]] :std :div([1e200, 1]) :round(9)", "[1.0, 1.0]"),
+    ("[1e-200, 3e-200, 5e-200] :sample_std :div(2e-200) :round(9)", "1.0"),
+    ("[16777216f32, 16777218] :std", "1.0"),
+    ("[2e19f32, 0] :var :div(1e38) :round(5)", "1.0"),
+    ("[3e38f32, nan, 3e38] :nanmean :div(3e38)", "1.0"),
+    ("10 :iota :sparsity", "0.1"),
+    ("[-0.0, -inf, 4] :pow(-0.5)", "[inf, 0.0, 0.5]"),
+    ("[100000000000000000000, 1] :div(1e20) :at(0)", "1.0"),
     ("[[[1, 2]], [[3, 4]]] ROT", "[[[1], [3]], [[2], [4]]]"),
     ("[[1, 2], [3, 4]] swap -- one\n\\ two\nMap :sum", "[4, 6]"),
     ("[10, 20] AS v [[1, 2], [3, 4]] MAP(v) :add(v) RET", "[[11, 12], [23, 24]]"),
@@ -236,4 +246,45 @@ fn a_matrix_that_is_singular_but_for_rounding_is_refused() {
         Code::Domain
     );
     assert_eq!(evaluate("[[1, 0], [0, 1e-200]] :solve([2, 1e-200])").unwrap(), "[2.0, 1.0]");
+}
+
+#[test]
+fn what_only_looks_like_a_number_is_none() {
+    for text in ["fig.1", "[foo.1]", "[_1]", "[i_nf]", "[trueu8]", "70000f16", "1e40f32"] {
+        assert_eq!(dimstack::Input::literal(text).unwrap_err().code(), Code::Literal, "{text}");
+    }
+    assert_eq!(evaluate("1.234 :round(0.5)").unwrap_err().code(), Code::ElementType);
+    let vector: dimstack::Type = "[n]f32".parse().unwrap();
+    let error = Program::parse(":windows(-3)").unwrap().check([("x", vector)]).unwrap_err();
+    assert_eq!(error.code(), Code::Length);
+}
+
+#[test]
+fn a_program_that_runs_again_sees_its_new_inputs() {
+    let program = Program::parse(":matmul(x) :mul(k) :at(0) :at(1)").unwrap();
+    let run = |x: &Array, k: i64| {
+        let result = program.run([("x", x.clone()), ("k", k.into())]).unwrap();
+        result.into_array().unwrap().get::<i64>([]).unwrap()
+    };
+    let [small, other] = ["[[1, 2], [3, 4]]", "[[5, 6], [7, 8]]"].map(crate::common::literal);
+    assert_eq!([run(&small, 1), run(&other, 1), run(&other, 2)], [10, 78, 156]);
+    assert_eq!(run(&other.permute([1, 0]).unwrap(), 2), 182);
+    assert_eq!(run(&other.subset(0, .., -1).unwrap(), 2), 208);
+    // Small integers are multiplied as floats, which must not hold for the next ones.
+    let [ones, large] = [1i64, 100_000_001].map(|value| Array::full([32, 32], value).unwrap());
+    assert_eq!([run(&ones, 1), run(&large, 1)], [32, 32 * 100_000_001 * 100_000_001]);
+}
+
+#[test]
+fn rows_of_every_length_sort_side_by_side() {
+    let mut rng = fastrand::Rng::with_seed(3);
+    for length in (1..70).chain([127, 129, 201, 257, 513, 1000]) {
+        let values: Vec<i32> = (0..5 * length).map(|_| rng.i32(-2000..2000)).collect();
+        let x = Array::from_vec([5, length], values.clone()).unwrap();
+        let (mut sorted, rank) = (values, rng.usize(..length));
+        sorted.chunks_mut(length).for_each(<[i32]>::sort);
+        assert_eq!(apply("MAP :sort", &x).to_vec::<i32>().unwrap(), sorted);
+        let picked: Vec<i32> = sorted.chunks(length).map(|row| row[rank]).collect();
+        assert_eq!(apply(&format!("MAP :sort :at([{rank}])"), &x).to_vec::<i32>().unwrap(), picked);
+    }
 }

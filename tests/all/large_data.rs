@@ -256,3 +256,34 @@ fn a_stream_gives_what_the_matrix_would() {
         );
     }
 }
+
+#[test]
+fn a_store_that_changes_its_type_is_an_error() {
+    struct Fickle(Arc<Mutex<Array>>);
+    impl ChunkStore for Fickle {
+        fn element(&self) -> ElementType {
+            self.0.lock().unwrap().element()
+        }
+        fn shape(&self) -> &[usize] {
+            &[2]
+        }
+        fn chunk_shape(&self) -> &[usize] {
+            &[2]
+        }
+        fn fetch(&self, _: &[u64]) -> dimstack::Result<Vec<Array>> {
+            let mut chunk = self.0.lock().unwrap();
+            *chunk = literal("[1u8, 2]");
+            Ok(vec![chunk.clone()])
+        }
+    }
+    let proxy = Proxy::new(Fickle(Arc::new(literal("[1.0, 2.0]").into()))).unwrap();
+    assert_eq!(apply_with(&Options::default(), ":sum", proxy).unwrap_err().code(), Code::Format);
+}
+
+#[test]
+fn a_file_that_no_run_has_filled_cannot_take_its_place() {
+    let folder = Folder::new();
+    let file = dimstack::ArrayFile::open(folder.path().join("a.npy"), dimstack::Format::Npy);
+    assert!(file.unwrap().unwrap().finish().is_err());
+    assert!(folder.names().is_empty());
+}

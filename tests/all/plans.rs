@@ -38,6 +38,13 @@ plans! {
     a_sum_that_may_overflow_is_checked: ":sum" on "x=[1000000]i64";
     costly_work_is_not_repeated: ":exp :windows(50) MAP :max" on "x=[1000000]f64";
     a_median_needs_no_full_sort: "MAP :median" on "x=[1000][5001]f32";
+    reductions_of_long_rows_share_one_pass: "MAP :sub(:mean) :abs :argmax" on "x=[5000][1000]f32";
+    but_not_those_of_long_columns: ":sub(:mean) :abs :argmax" on "x=[1000][5000]f32";
+    narrow_rows_are_reduced_as_one: ":max" on "x=[1000000][3]f32";
+    scattered_runs_get_longer_tiles: ":sum" on "x=[96][336000]f32";
+    a_complex_matrix_times_a_vector_is_a_product: ":matmul(v)" on "x=[2000][1000]c64 v=[1000]c64";
+    short_integer_sums_stay_narrow: ":windows(3) MAP :sum :gt(4)" on "x=[5000][5000]u8";
+    simple_powers_are_products_and_roots: ":pow(3) :add(x :pow(-0.5))" on "x=[100000]f64";
     what_a_loop_does_not_change_is_hoisted: "TIMES(10) :add(y :exp) RET" on "x=[100000]f32 y=[100000]f32";
 }
 

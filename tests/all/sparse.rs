@@ -160,3 +160,33 @@ fn picks_from_a_sort_hold_under_any_budget() {
         }
     }
 }
+
+#[test]
+fn large_matrices_merge_multiply_and_join_as_dense_ones_do() {
+    let mut rng = fastrand::Rng::with_seed(4);
+    let mut random = |entries: usize| {
+        // Most rows are short, and the first are full.
+        let place =
+            |rng: &mut fastrand::Rng| (rng.usize(..700) * rng.usize(..700) / 700, rng.usize(..700));
+        let triplets = (0..entries).map(|_| (place(&mut rng), rng.i64(-3..4)));
+        Coo::from_triplets([700, 700], triplets.map(|((row, column), value)| (row, column, value)))
+            .unwrap()
+    };
+    let sparse = [("a", random(30_000)), ("b", random(4000))];
+    let dense = sparse.clone().map(|(name, matrix)| (name, matrix.to_dense().unwrap()));
+    for text in [
+        ":sub(b)",
+        ":lt(b)",
+        "SWAP",
+        "b :matmul(b)",
+        "b :matmul(a)",
+        ":reverse",
+        "MAP(b) :concat(b)",
+        ":trace",
+    ] {
+        let program = Program::parse(text).unwrap();
+        let want = program.run(dense.clone()).unwrap().into_array().unwrap();
+        assert_eq!(program.run(sparse.clone()).unwrap().into_array().unwrap(), want, "{text}");
+    }
+    assert_eq!(sparse[0].1.to_csr().unwrap().to_coo(), sparse[0].1);
+}

@@ -34,6 +34,13 @@ fn the_same_table_however_it_was_saved() {
         "a\tb\n1.5\t2\n3\t4\n",
         "# a b\n 1.500e+00 2.000e+00\n 3.000e+00   4.000e+00\n",
         "1.5,2,\n3,4,\n",
+        "1.5,\"3;4;5;6;7\",2\n3,\"6;7;8;9;1\",4",
+        ",a,a\n,1,2\n0,1.5,2\n1,3,4\n",
+        ",,a,b\n0,0,1.5,2\n0,1,3,4\n",
+        "1.5,2,GO:1;7\n3,4,GO:2;7\n",
+        "a\tb\n1\t1.5\t2\n2\t3\t4\n",
+        "#ff0000,1.5,2\nred,3,4\n",
+        "1.5D+00 2\n3 4\n# the end\n",
         "day,a,ok,b\n2026-01-02,1.5,True,2\n2026-01-03,3,False,4\n",
     ] {
         assert_eq!(read(text, &[]).ok(), "[[1.5, 2.0], [3.0, 4.0]]", "{text:?}");
@@ -50,6 +57,10 @@ fn what_is_left_out_is_named() {
         read(",name,a\n0,x,1\n", &[]).stderr,
         "note: t.csv: left out column 1, which is an index; column 2 (`name`), which holds text\n"
     );
+    assert!(read("0,1\n1.5,2.5\n", &[]).stderr.contains("line 1 is taken as data"));
+    assert!(read(",2.5\n3.1,4.5\n", &[]).stderr.contains("line 1 is taken as a title"));
+    assert!(read("x\n1.5\n\n3.5\n", &[]).stderr.contains("line 3 is blank"));
+    assert!(read("#DIV/0!,1\n2,3\n", &[]).stderr.contains("line 1 is taken as a title"));
     assert!(read("id,2026\n1,2\n", &[]).stderr.contains("line 1 is taken as a title or a header"));
 }
 
@@ -72,6 +83,8 @@ fn the_type_follows_every_cell() {
     assert_eq!(read("country,2019,2020\nfr,2,3\nde,4,5\n", &[]).ok(), "[[2, 3], [4, 5]]");
     assert_eq!(read("a,b\n1,2,\n3,4,\n", &["#b"]).ok(), "[[2], [4]]");
     assert!(read("a,b\ncm,kg\n1,2\n", &[]).stderr.contains("line 2 is taken as"));
+    assert_eq!(read("\"x\"\n\"1\" 10\n\"2\" 30\n", &[]).ok(), "[[10], [30]]");
+    assert_eq!(read("1j\n(2+1j)\n", &[]).ok(), "[[0.0+1.0i], [2.0+1.0i]]");
     assert_eq!(read(" (1+2j), (3-4j)\n", &[]).ok(), "[[1.0+2.0i, 3.0-4.0i]]");
 }
 
@@ -80,6 +93,9 @@ fn options_settle_what_is_open() {
     assert_eq!(read("2025,2026\n1,2\n", &["--header", "yes"]).ok(), "[[1, 2]]");
     assert_eq!(read(",2\n3,4\n", &["--header", "no"]).ok(), "[[nan, 2.0], [3.0, 4.0]]");
     assert_eq!(read("a,b,c\n1,x,3\n", &["#c,a"]).ok(), "[[3, 1]]");
+    assert_eq!(read("a\n1,5\n2\n", &["--header", "yes"]).ok(), "[[1.5], [2.0]]");
+    assert_eq!(read("a\n1,5\n", &["--header", "no"]).ok(), "[[1, 5]]");
+    assert_eq!(read("a\tb\n7\t1\t2\n9\t3\t4\n", &["--header", "yes"]).ok(), "[[1, 2], [3, 4]]");
     assert_eq!(read("1,2,3\n", &["#2"]).ok(), "[[2]]");
     assert_eq!(read("1,2.0,3\n", &["INPUT x [n]u8"]).ok(), "[1, 2, 3]");
     assert_eq!(read("1.234;5\n", &["INPUT x [n]f64"]).ok(), "[1.234, 5.0]");
@@ -97,6 +113,7 @@ fn nothing_is_misread_silently() {
         ("a,b\n\"1,234\",2\n", &["line 2", "1,234"]),
         ("a,b\n12%,2\n", &["12%"]),
         ("a\tb\n1,5\t2,5\n", &["1,5", "`;`"]),
+        ("a\n1,5\n2,5\n", &["decimal commas", "--header"]),
         ("1.234;2,5\n", &["1234 or 1.234"]),
         ("only,words\nin,here\n", &["no column holds numbers"]),
         ("", &["no table"]),
@@ -105,6 +122,7 @@ fn nothing_is_misread_silently() {
     }
     read(format!("{}7,1\n", "x,1\n".repeat(500)), &[]).fails(1, &["line 1", "line 501"]);
     read("a,b\n1,2\n", &["#c"]).fails(1, &["`c`", "`a`, `b`"]);
+    read("0,1\n1,2\n", &["#2", "--header", "yes"]).fails(1, &["no column `2`"]);
     read("300\n", &["INPUT x [n]u8"]).fails(1, &["300", "u8"]);
 }
 

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use dimstack::{Code, Error, Format, Options, Outputs, Program, TraceStep};
 
 use crate::arguments::Sources;
-use crate::inputs::{Inputs, Need, held, name_and_source, pairs};
+use crate::inputs::{Inputs, Need, held, is_program_file, name_and_source, pairs};
 use crate::progress::Progress;
 use crate::{Failure, Outcome, explain, table, terminal};
 
@@ -38,6 +38,8 @@ pub enum Next {
 struct State {
     text: String,
     inputs: Inputs,
+    /// The same inputs, as they are run.
+    held: Inputs,
     /// The stacks after the last word.
     step: Option<TraceStep>,
 }
@@ -57,19 +59,12 @@ impl<'a> Session<'a> {
                 "the REPL reads its lines from standard input, so no input can".into(),
             ));
         }
-        let inputs = sources
-            .load(&Program::parse("")?, Need::Values)?
-            .into_iter()
-            .map(|(name, input)| Ok((name, held(input, sources)?)));
-        let (interrupt, inputs) = (Arc::<AtomicBool>::default(), inputs.collect::<Outcome<_>>()?);
+        let (interrupt, inputs) =
+            (Arc::<AtomicBool>::default(), sources.load(&Program::parse("")?, Need::Values)?);
+        let held = inputs.iter().map(|(name, input)| Ok((name.clone(), held(input, sources)?)));
+        let state = State { held: held.collect::<Outcome<_>>()?, inputs, ..State::default() };
         let options = sources.options().interrupt(interrupt.clone());
-        Ok(Self {
-            sources,
-            options,
-            interrupt,
-            state: State::of(String::new(), inputs)?.0,
-            earlier: Vec::new(),
-        })
+        Ok(Self { sources, options, interrupt, state: state.checked()?.0, earlier: Vec::new() })
     }
 
     pub fn catch_interrupts(&self) {
@@ -108,7 +103,8 @@ impl<'a> Session<'a> {
         let (command, argument) = line
             .split_once(char::is_whitespace)
             .map_or((line, ""), |(command, rest)| (command, rest.trim().trim_matches(['\'', '"'])));
-        let State { text, inputs, .. } = self.state.clone();
+        let (state, text) = (self.state.clone(), self.state.text.clone());
+        let with = |text: String| State { text, ..state.clone() };
         match (command, argument) {
             ("", _) => {}
             (".quit" | ".exit", _) => return Ok(Next::Quit),
@@ -127,7 +123,7 @@ impl<'a> Session<'a> {
             })?,
             (".program", "") => terminal::print(text)?,
             (".explain", "") => {
-                explain::show(&Program::parse_named("repl", &text)?, &self.options, &inputs)?
+                explain::show(&Program::parse_named("repl", &text)?, &self.options, &state.inputs)?
             }
             (".undo", "") => {
                 self.state = self
@@ -135,15 +131,15 @@ impl<'a> Session<'a> {
                     .pop()
                     .ok_or_else(|| Error::new(Code::Scope, "there is nothing to undo"))?
             }
-            (".reset", "") => self.go_on(String::new(), inputs)?,
-            (".load", path) if is_program(path) => {
-                self.go_on(format!("{text}{}\n", dimstack::read_text(path)?.trim_end()), inputs)?
+            (".reset", "") => self.go_on(with(String::new()))?,
+            (".load", path) if is_program_file(path) => {
+                self.go_on(with(format!("{text}{}\n", dimstack::read_text(path)?.trim_end())))?
             }
             (".load", source) if !source.is_empty() => self.load(source)?,
-            (".save", path) if is_program(path) => save_program(Path::new(path), &text)
+            (".save", path) if is_program_file(path) => save_program(Path::new(path), &text)
                 .map_err(|error| Error::from(error).within(path))?,
             (".save", path) if !path.is_empty() => {
-                self.run(&Program::parse_named("repl", &text)?, &inputs)?.save(path)?
+                self.run(&Program::parse_named("repl", &text)?, &state.held)?.save(path)?
             }
             _ if command
                 .strip_prefix('.')
@@ -162,16 +158,16 @@ impl<'a> Session<'a> {
                 .help(usage)
                 .into());
             }
-            _ => self.go_on(format!("{text}{line}\n"), inputs)?,
+            _ => self.go_on(with(format!("{text}{line}\n")))?,
         }
         Ok(Next::Continue)
     }
 
     /// An input that has the name already is replaced, and the program runs again on the new one.
     fn load(&mut self, argument: &str) -> Outcome {
-        let State { mut text, mut inputs, .. } = self.state.clone();
+        let mut state = self.state.clone();
         let (name, source) = name_and_source(OsStr::new(argument));
-        let input = held(self.sources.read(source, None, Need::Values)?, self.sources)?;
+        let input = self.sources.read(source, None, Need::Values)?;
         let is_free = |name: &String| !self.names().contains(name);
         let name = if name.is_empty() {
             (1..)
@@ -181,14 +177,15 @@ impl<'a> Session<'a> {
         } else {
             name.to_owned()
         };
-        match inputs.iter_mut().find(|other| other.0 == name) {
-            Some(other) => other.1 = input,
-            None => {
-                text += &format!("{name}\n");
-                inputs.push((name, input));
-            }
+        let place = state.inputs.iter().position(|other| other.0 == name);
+        if place.is_none() {
+            state.text += &format!("{name}\n");
         }
-        self.go_on(text, inputs)
+        let replaced =
+            place.map_or(state.inputs.len()..state.inputs.len(), |place| place..place + 1);
+        state.held.splice(replaced.clone(), [(name.clone(), held(&input, self.sources)?)]);
+        state.inputs.splice(replaced, [(name, input)]);
+        self.go_on(state)
     }
 
     fn run(&self, program: &Program, inputs: &Inputs) -> Outcome<Outputs> {
@@ -197,8 +194,8 @@ impl<'a> Session<'a> {
     }
 
     /// Makes this the session's program if it runs, and shows its result.
-    fn go_on(&mut self, text: String, inputs: Inputs) -> Outcome {
-        let (state, program) = State::of(text, inputs)?;
+    fn go_on(&mut self, state: State) -> Outcome {
+        let (state, program) = state.checked()?;
         let is_new = state.step.as_ref().map(|step| step.span)
             != self.state.step.as_ref().map(|step| step.span)
             || state.text == self.state.text;
@@ -206,7 +203,7 @@ impl<'a> Session<'a> {
             program.filter(|_| is_new && state.inputs.iter().all(|input| !input.1.is_only_a_type()))
         {
             let (types, results) =
-                (program.check(pairs(&state.inputs))?, self.run(&program, &state.inputs)?);
+                (program.check(pairs(&state.inputs))?, self.run(&program, &state.held)?);
             if stdout().is_terminal() {
                 results.iter().zip(&types).try_for_each(|((name, value), (_, ty))| {
                     terminal::print(table::show(name, ty, value)?)
@@ -221,10 +218,11 @@ impl<'a> Session<'a> {
 }
 
 impl State {
-    /// The state for a program, and the program if it can run yet.
-    fn of(text: String, inputs: Inputs) -> Outcome<(Self, Option<Program>)> {
-        let program = Program::parse_named("repl", &text)?;
-        let (mut steps, outcome) = program.trace(pairs(&inputs));
+    /// The state with its last step, and its program if that can run yet.
+    fn checked(self) -> Outcome<(Self, Option<Program>)> {
+        let Self { text, inputs, .. } = &self;
+        let program = Program::parse_named("repl", text)?;
+        let (mut steps, outcome) = program.trace(pairs(inputs));
         let step = steps.pop();
         // A loop that is still open may yet get its types right, and definitions need no input.
         let is_open = || Program::parse(&format!("{text}\nRET")).is_ok();
@@ -236,13 +234,9 @@ impl State {
         };
         match outcome {
             Err(error) if !is_unfinished(&error) => Err(error.into()),
-            outcome => Ok((Self { text, inputs, step }, outcome.ok().map(|()| program))),
+            outcome => Ok((Self { step, ..self }, outcome.ok().map(|()| program))),
         }
     }
-}
-
-fn is_program(path: &str) -> bool {
-    path.to_ascii_lowercase().ends_with(".dims")
 }
 
 fn save_program(path: &Path, text: &str) -> std::io::Result<()> {

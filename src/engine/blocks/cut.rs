@@ -242,8 +242,10 @@ impl Evaluator<'_> {
             .settings
             .afford(bytes, &self.graph[culprit].site)
             .expect_err("it is over the budget");
-        error.help(
-            "raise `--memory`. Only a result that is written to `.npy` or `.zarr` need not fit",
-        )
+        error.help(if is_result {
+            "raise `--memory`, or write the result to `.npy` or `.zarr`, where it need not fit"
+        } else {
+            "raise `--memory`"
+        })
     }
 }

@@ -67,9 +67,7 @@ impl Evaluator<'_> {
     fn reduces(&self, id: NodeId, k: usize, axis: usize) -> bool {
         match &self.graph[id].op {
             Op::Reduce(_, axes) => axes.contains(&axis),
-            Op::Total(reduction, own) => {
-                *own == axis && !matches!(reduction, Reduction::ArgMin | Reduction::ArgMax)
-            }
+            Op::Total(reduction, own) => *own == axis && reduction.reducer().is_some(),
             Op::Scatter(_, own) => *own == axis,
             Op::Routine(Routine::Product) => axis + k + 1 == self.graph[id].shape.len(),
             _ => false,

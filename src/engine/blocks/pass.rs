@@ -7,7 +7,7 @@ use crate::diagnostic::{Code, Result, byte_size, count};
 use crate::engine::Sinks;
 use crate::engine::evaluate::{Computed, Evaluator};
 use crate::kernels::{Binary, Block, ElementType, Plane, Reducer};
-use crate::plan::{External, NodeId, Op};
+use crate::plan::{External, NodeId, Op, Routine};
 use crate::sparse::RowReader;
 use crate::words::Reduction;
 
@@ -242,12 +242,11 @@ impl Evaluator<'_> {
         let node = &self.graph[id];
         let reducer = match node.op {
             Op::Reduce(reducer, _) | Op::Scatter(reducer, _) => reducer.of_parts(),
-            Op::Total(Reduction::Min, _) => Reducer::Min,
-            Op::Total(Reduction::Max, _) => Reducer::Max,
-            Op::Total(Reduction::NanMin, _) => Reducer::NanMin,
-            Op::Total(Reduction::NanMax, _) => Reducer::NanMax,
-            Op::Total(Reduction::Product | Reduction::WrappingProduct, _) => Reducer::Product,
-            _ => Reducer::Sum,
+            Op::Total(reduction, _) => {
+                reduction.reducer().expect("no position is found across blocks")
+            }
+            Op::Routine(Routine::Product) => Reducer::Sum,
+            _ => unreachable!("{:?} has no partial results", node.op),
         };
         let is_exact = matches!(node.op, Op::Total(Reduction::Sum | Reduction::Product, _))
             && node.element == ElementType::I64;

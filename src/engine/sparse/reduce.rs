@@ -166,25 +166,18 @@ impl Evaluator<'_> {
             _ if is_sum && self.is_zero(form.fill) => {
                 return Ok(Some(self.sum_lines(reduction, lines, form.values)));
             }
-            Reduction::ArgMin | Reduction::ArgMax => {
-                return self.position_in_lines(reduction, form, kept);
+            Reduction::Product | Reduction::WrappingProduct if !self.is_zero(form.fill) => {
+                return Ok(None);
             }
-            Reduction::Min => Reducer::Min,
-            Reduction::Max => Reducer::Max,
-            Reduction::NanMin => Reducer::NanMin,
-            Reduction::NanMax => Reducer::NanMax,
-            Reduction::Product | Reduction::WrappingProduct if self.is_zero(form.fill) => {
-                Reducer::Product
-            }
-            Reduction::Sum => Reducer::Sum,
             Reduction::WrappingSum
-                if self.graph[form.values]
+                if !self.graph[form.values]
                     .bounds
                     .is_some_and(|bounds| bounds.0 >= 0 && bounds.1 <= 1) =>
             {
-                Reducer::Sum
+                return Ok(None);
             }
-            _ => return Ok(None),
+            _ if let Some(reducer) = reduction.reducer() => reducer,
+            _ => return self.position_in_lines(reduction, form, kept),
         };
         let (gaps, fills) = (self.gaps(&form.pattern, kept)?, self.fill_along(form, kept));
         let has_gaps = self.graph.cast(gaps, Bool);

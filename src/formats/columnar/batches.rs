@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{BufReader, BufWriter, Cursor, Read, Seek, SeekFrom};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_ipc::reader::{FileReader, StreamReader};
@@ -15,6 +15,7 @@ use parquet::errors::ParquetError;
 
 use crate::diagnostic::{Code, Error, Result};
 use crate::formats::{Format, Origin, malformed};
+use crate::kernels::lock;
 
 const BATCH_ROWS: usize = 1 << 16;
 
@@ -136,7 +137,7 @@ impl Table {
 
     /// One pass over the `wanted` columns, in that order. After the `last`, a pipe cannot be read again.
     pub fn batches(&self, last: bool, wanted: Option<&[usize]>) -> Result<RecordBatches> {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = lock(&self.state);
         let mut columns: Vec<usize> =
             wanted.map_or_else(|| (0..self.schema.fields().len()).collect(), Vec::from);
         let mut batches = guarded(|| match std::mem::replace(&mut *state, State::Spent) {

@@ -1,7 +1,11 @@
 //! Arrow's columns as vectors of numbers.
 
+use std::fmt::Display;
+
 use arrow_array::cast::AsArray;
-use arrow_array::types::Decimal128Type;
+use arrow_array::types::{
+    Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type, DecimalType,
+};
 use arrow_array::{Array as _, ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field, Schema};
 
@@ -38,7 +42,12 @@ fn stored_type(data_type: &DataType) -> Option<ElementType> {
     let is_it = |&element: &ElementType| for_primitive!(element, A, T => *data_type == <A as arrow_array::ArrowPrimitiveType>::DATA_TYPE);
     match data_type {
         DataType::Boolean => Some(Bool),
-        DataType::Null | DataType::Decimal128(..) => Some(F64),
+        DataType::Null
+        | DataType::Decimal32(..)
+        | DataType::Decimal64(..)
+        | DataType::Decimal128(..)
+        | DataType::Decimal256(..) => Some(F64),
+        DataType::Dictionary(_, values) => stored_type(values),
         _ => ElementType::ALL
             .into_iter()
             .filter(|element| element.is_integer() || element.is_float())
@@ -58,16 +67,33 @@ pub fn element_of(field: &Field) -> Result<ElementType> {
     stored_type(field.data_type()).ok_or_else(refuse)
 }
 
+/// The nearest floats, by way of their text, which rounds just once.
+fn decimals<T: DecimalType<Native: Display>>(column: &ArrayRef, scale: i8) -> Array {
+    let digits = column.as_primitive::<T>().values().iter();
+    Array::vector(
+        digits
+            .map(|digits| format!("{digits}e{}", -i32::from(scale)).parse().unwrap_or(f64::NAN))
+            .collect(),
+    )
+}
+
 /// A column as a vector of `element`. A null is NaN, and an error where there is no NaN.
 pub fn numbers(column: &ArrayRef, element: ElementType) -> Result<Array> {
     let own = match column.data_type() {
         DataType::Boolean => Array::vector(column.as_boolean().values().iter().collect()),
         DataType::Null => Array::zeros(F64, [column.len()])?,
-        DataType::Decimal128(_, scale) => {
-            let parsed = column.as_primitive::<Decimal128Type>().values().iter().map(|digits| {
-                format!("{digits}e{}", -i32::from(*scale)).parse().unwrap_or(f64::NAN)
-            });
-            Array::vector(parsed.collect::<Vec<f64>>())
+        DataType::Decimal32(_, scale) => decimals::<Decimal32Type>(column, *scale),
+        DataType::Decimal64(_, scale) => decimals::<Decimal64Type>(column, *scale),
+        DataType::Decimal128(_, scale) => decimals::<Decimal128Type>(column, *scale),
+        DataType::Decimal256(_, scale) => decimals::<Decimal256Type>(column, *scale),
+        DataType::Dictionary(..) if column.as_any_dictionary().values().is_empty() => {
+            Array::zeros(F64, [column.len()])?
+        }
+        DataType::Dictionary(..) => {
+            let dictionary = column.as_any_dictionary();
+            let keys: Vec<i64> =
+                dictionary.normalized_keys().into_iter().map(|key| key as i64).collect();
+            numbers(dictionary.values(), element)?.picked(&keys)?
         }
         other => {
             let own = stored_type(other).ok_or_else(|| {

@@ -78,8 +78,10 @@ pub fn read(
             names.len(),
         )?,
         None => {
-            let (text, numeric): (Vec<_>, Vec<_>) =
-                named.iter().partition(|name| is_text(schema.field(name.0).data_type()));
+            let (text, numeric): (Vec<_>, Vec<_>) = named.iter().partition(|name| {
+                let field = schema.field(name.0);
+                is_text(field.data_type()) || field.extension_type_name() == Some("pandas.period")
+            });
             let index = index.iter().map(|name| format!("{}, which is an index", title(name)));
             notes.extend(super::left_out_note(
                 index
@@ -122,6 +124,7 @@ fn is_text(data_type: &DataType) -> bool {
         | DataType::Utf8View
         | DataType::Binary
         | DataType::LargeBinary
+        | DataType::FixedSizeBinary(_)
         | DataType::BinaryView => true,
         other => other.is_temporal(),
     }

@@ -94,6 +94,15 @@ impl<'a> Body<'a> {
         })
     }
 
+    /// The first empty line that lies between two records.
+    pub fn blank_line(&self) -> Option<usize> {
+        let rows = self.text[self.outline.body..].trim_end();
+        let found = ["\n\n", "\n\r\n", "\r\r"]
+            .into_iter()
+            .filter_map(|ends| memchr::memmem::find(rows.as_bytes(), ends.as_bytes()));
+        Some(self.outline.body + found.min()? + 1)
+    }
+
     pub fn line(&self, record: usize) -> usize {
         locate(self.text.as_bytes(), record).0
     }

@@ -127,8 +127,14 @@ impl Dialect {
                     Kind::NotFinite
                 }
             }
-            _ if plain.ends_with(['i', 'j', ')'])
-                && digits.contains(['+', '-'])
+            // Fortran's `1.0D+00`.
+            _ if ["D+", "D-", "d+", "d-"].iter().any(|mark| plain.contains(mark))
+                && number::parse(plain.as_bytes(), ElementType::F64).is_some() =>
+            {
+                Kind::Number(ElementType::F64)
+            }
+            _ if (plain.ends_with('j')
+                || (plain.ends_with(['i', ')']) && digits.contains(['+', '-'])))
                 && number::parse(plain.as_bytes(), ElementType::C128).is_some() =>
             {
                 Kind::Number(ElementType::C128)

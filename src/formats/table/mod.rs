@@ -28,13 +28,28 @@ pub fn read(origin: Origin, request: &Request, notes: &mut Vec<String>) -> Resul
         return Err(malformed("it is not text")
             .help("save a spreadsheet as CSV, and give a compressed file the extension `.gz`"));
     }
-    let body = Body::new(&text, Outline::of(&text, request.header), request.threads);
+    let text = without_footer(&text);
+    let body = Body::new(text, Outline::of(text, request.header)?, request.threads);
     let outline = &body.outline;
     let recorded = outline.comments.iter().find_map(|comment| recorded_type(comment));
     notes.extend(outline.doubtful.map(|record| {
         format!("line {} is taken as a title or a header, and left out", body.line(record))
     }));
 
+    notes.extend(outline.numbering.map(|record| {
+        format!(
+            "line {} is taken as data. If it numbers the columns, give `--header yes`",
+            body.line(record)
+        )
+    }));
+    if outline.width == 1
+        && let Some(blank) = body.blank_line()
+    {
+        notes.push(format!(
+            "line {} is blank and left out. A missing value would be `NA`",
+            body.line(blank)
+        ));
+    }
     let names: Vec<(usize, &str)> = outline
         .names
         .iter()
@@ -67,6 +82,17 @@ pub fn read(origin: Origin, request: &Request, notes: &mut Vec<String>) -> Resul
     };
     require_one_decimal_mark(&body, request)?;
     Ok(request.settled(table)?.into())
+}
+
+/// The text without the `# ` comments that follow its last row, as `np.savetxt` writes them.
+fn without_footer(text: &str) -> &str {
+    let mut rest = text;
+    while let Some((before, last)) = rest.trim_end().rsplit_once(['\n', '\r'])
+        && last.starts_with("# ")
+    {
+        rest = before;
+    }
+    rest
 }
 
 /// The narrowest type for the first records' cells in these columns.
@@ -151,9 +177,10 @@ fn all_numeric(
     };
     let mut left_out: Vec<Option<Use>> =
         (0..outline.width).map(|column| is_text(column).then_some(Use::Text)).collect();
-    if outline.has_index {
-        left_out[0] = Some(Use::Ignored);
-    }
+    // An index has a column without a name for each of its levels.
+    let first_named = outline.names.iter().flatten().position(|name| !name.is_empty());
+    let levels = if outline.has_index { first_named.unwrap_or(1).max(1) } else { 0 };
+    left_out[..levels].fill(Some(Use::Ignored));
     for column in (1..outline.width).rev() {
         if outline.names.as_ref().is_some_and(|names| !names[column].is_empty())
             || !body.column(column).all(|cell| cell.1.is_empty())
@@ -205,7 +232,7 @@ fn all_numeric(
     };
     let why = |(column, used): (usize, &Option<Use>)| match used.as_ref()? {
         Use::Text => Some(format!("{}, which holds text", body.title(column))),
-        _ if column == 0 => Some("column 1, which is an index".into()),
+        _ if column < levels => Some(format!("column {}, which is an index", column + 1)),
         _ => Some(format!("{}, which is empty", body.title(column))),
     };
     notes.extend(super::left_out_note(left_out.iter().enumerate().filter_map(why).collect()));

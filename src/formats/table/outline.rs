@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use super::cells::{Dialect, Kind};
-use crate::formats::lines::lines;
+use crate::diagnostic::{Result, excerpt};
+use crate::formats::lines::{error_at, lines};
+use crate::kernels::ElementType;
 
 /// How many records are looked at, unless they are longer than this in all.
 const SAMPLE: (usize, usize) = (200, 1 << 20);
@@ -21,6 +23,8 @@ pub struct Outline<'a> {
     pub sample: Vec<Vec<Kind>>,
     /// Records above the data that hold numbers, or that may be a header although they are too short.
     pub doubtful: Option<usize>,
+    /// A first record of data that looks like the numbers of the columns.
+    pub numbering: Option<usize>,
     /// How many records lie above the data.
     pub skipped: usize,
 }
@@ -38,6 +42,25 @@ impl Record<'_> {
 
     fn has_words(&self) -> bool {
         self.kinds.contains(&Kind::Text)
+    }
+
+    /// Whether a quoted cell has been cut at a character that is no separator.
+    fn cuts_quotes(&self) -> bool {
+        self.cells.iter().filter(|cell| cell.matches('"').count() % 2 == 1).count() > 1
+    }
+
+    fn has_comma_in_words(&self) -> bool {
+        self.cells
+            .iter()
+            .zip(&self.kinds)
+            .any(|(cell, kind)| *kind == Kind::Text && cell.contains(','))
+    }
+
+    /// Whether its numbers are 0, 1, 2 and so on, as pandas names columns that have no names.
+    fn counts_from_zero(&self) -> bool {
+        let numbers =
+            self.cells.iter().zip(&self.kinds).filter(|(_, kind)| matches!(kind, Kind::Number(_)));
+        self.numbers() > 1 && numbers.enumerate().all(|(k, (cell, _))| cell.parse() == Ok(k))
     }
 
     /// Whether its numbers are two or more rising years.
@@ -74,12 +97,17 @@ fn sample(text: &str, start: usize, dialect: Dialect) -> Vec<Record<'_>> {
 fn dialect(text: &str, start: usize) -> (Dialect, Vec<Record<'_>>) {
     let samples = b"\t;, "
         .map(|separator| (Dialect { separator }, sample(text, start, Dialect { separator })));
+    let by_commas = &samples[2].1;
+    let has_even_commas =
+        by_commas.iter().all(|record| record.cells.len() == by_commas[0].cells.len().max(2));
     let score = |(dialect, records): &(Dialect, Vec<Record<'_>>)| {
-        let split = || records.iter().filter(|record| record.cells.len() > 1);
+        let split =
+            || records.iter().filter(|record| record.cells.len() > 1 && !record.cuts_quotes());
         // A tab or a semicolon in nearly every record is a separator, even between cells that are no numbers.
         let is_everywhere = b"\t;".contains(&dialect.separator)
             && split().count() * 10 >= records.len() * 9
-            && split().any(Record::has_data);
+            && split().any(Record::has_data)
+            && !(has_even_commas && split().any(Record::has_comma_in_words));
         let spaced = dialect.separator == b' ';
         let clean = split()
             .filter(|record| !spaced || !record.cells.iter().any(|cell| cell.contains([',', ';'])));
@@ -96,7 +124,13 @@ fn dialect(text: &str, start: usize) -> (Dialect, Vec<Record<'_>>) {
                 .sum::<usize>(),
         )
     };
-    let best = samples.into_iter().rev().max_by_key(score).expect("there are four");
+    let scores = samples.each_ref().map(score);
+    let (best, (_, numbers)) = samples
+        .into_iter()
+        .zip(scores)
+        .rev()
+        .max_by_key(|sample| sample.1)
+        .expect("there are four");
     // With one column, only a comma can be ruled out as part of a name.
     let is_single = best
         .1
@@ -106,7 +140,7 @@ fn dialect(text: &str, start: usize) -> (Dialect, Vec<Record<'_>>) {
         .count()
         * 2
         < best.1.iter().filter(|record| record.has_data()).count().max(1);
-    if is_single && best.0.separator != b',' && score(&best).1 <= 1 {
+    if is_single && best.0.separator != b',' && numbers <= 1 {
         (Dialect { separator: b',' }, sample(text, start, Dialect { separator: b',' }))
     } else {
         best
@@ -156,10 +190,37 @@ fn first_with_data(records: &[Record<'_>], is_numeric: &[bool]) -> usize {
     first + usize::from(names_years && !is_under_header(first))
 }
 
+/// Whether a line above the data is blank or a comment. A row that starts with `#N/A` or a colour is neither.
+fn is_comment(line: &str) -> bool {
+    let Some((label, rest)) =
+        line.strip_prefix('#').map(|line| line.split_once([',', ';', '\t']).unwrap_or((line, "")))
+    else {
+        return line.is_empty();
+    };
+    let is_number =
+        |cell: &str| matches!(Dialect { separator: b',' }.kind(cell.trim()), Kind::Number(_));
+    let is_label = !label.is_empty() && !label.contains(' ') && !is_number(label);
+    !(label.starts_with("N/A") || (is_label && rest.split([',', ';', '\t']).all(is_number)))
+}
+
+/// Whether one word stands directly above nothing but rows such as `1,5`, as a single column is saved where the
+/// comma is the decimal mark.
+fn may_be_decimal_commas(text: &str, records: &[Record<'_>]) -> bool {
+    let [name, rows @ ..] = records else { return false };
+    let is_decimal = |row: &Record<'_>| {
+        let line = &text[row.place.clone()];
+        row.cells.len() <= 2
+            && matches!(Dialect { separator: b';' }.kind(line), Kind::Number(_) | Kind::Missing)
+    };
+    name.kinds == [Kind::Text]
+        && (!name.cells[0].contains(' ') || text[name.place.clone()].starts_with('"'))
+        && rows.iter().all(is_decimal)
+        && rows.iter().any(|row| row.cells.len() == 2)
+        && text[name.place.end..rows[0].place.start].matches('\n').count() < 2
+}
+
 impl<'a> Outline<'a> {
-    pub fn of(text: &'a str, header: Option<bool>) -> Self {
-        let is_comment =
-            |line: &str| line.is_empty() || (line.starts_with('#') && !line.starts_with("#N/A"));
+    pub fn of(text: &'a str, header: Option<bool>) -> Result<Self> {
         let above: Vec<Range<usize>> = lines(text.as_bytes(), 0..text.len())
             .take_while(|line| is_comment(text[line.clone()].trim_matches(' ')))
             .collect();
@@ -168,7 +229,23 @@ impl<'a> Outline<'a> {
             .map(|line| text[line.clone()].trim())
             .filter(|line| !line.is_empty())
             .collect();
-        let (dialect, records) = dialect(text, above.last().map_or(0, |line| line.end));
+        let start = above.last().map_or(0, |line| line.end);
+        let (mut dialect, mut records) = dialect(text, start);
+        if header != Some(false)
+            && dialect.separator == b','
+            && may_be_decimal_commas(text, &records)
+        {
+            if header.is_none() {
+                let message = format_args!(
+                    "`{}` may name one column with decimal commas, or be the title of two",
+                    excerpt(records[0].cells[0])
+                );
+                return Err(error_at(text.as_bytes(), records[0].place.start, message)
+                    .help("`--header yes` reads one column, and `--header no` two"));
+            }
+            dialect = Dialect { separator: b';' };
+            records = sample(text, start, dialect);
+        }
 
         let with_data = || records.iter().filter(|record| record.has_data());
         let widths = with_data().map(|record| record.cells.len());
@@ -195,9 +272,19 @@ impl<'a> Outline<'a> {
             records.get(first).is_some_and(|record| text[record.place.clone()].starts_with('"'));
         let ends_in_separator =
             !full.is_empty() && full.iter().all(|record| record.cells[width - 1].is_empty());
+        let has_row_names = full.len() > 1
+            && (!is_numeric[0]
+                || (0..2).any(|base| {
+                    full.iter()
+                        .zip(base..)
+                        .all(|(record, k)| record.cells[0].parse() == Ok::<u64, _>(k))
+                }));
         let is_header = |record: &Record<'_>| {
-            record.cells.len() == width
-                || (record.cells.len() + 1 == width && (is_quoted || ends_in_separator))
+            let names_the_rest = is_quoted
+                || ends_in_separator
+                || header == Some(true)
+                || (has_row_names && width > 2);
+            record.cells.len() == width || (record.cells.len() + 1 == width && names_the_rest)
         };
         let mut heading = (0..first)
             .rfind(|&k| records[k].kinds.iter().any(|kind| *kind != Kind::Empty))
@@ -211,11 +298,23 @@ impl<'a> Outline<'a> {
                     .filter(|record| record.has_data())
                     .all(|record| !record.cells[0].is_empty())
         };
-        let is_unnamed =
-            |k: usize| width > 1 && records[k].kinds[1..].iter().all(|kind| *kind == Kind::Empty);
+        let is_unnamed = |k: usize| {
+            records[k].cells.len() > 1
+                && records[k].kinds[1..].iter().all(|kind| *kind == Kind::Empty)
+        };
         match (header, heading) {
             (Some(false), Some(k)) if !is_unnamed(k) => (first, heading) = (k, None),
             (Some(false), _) => heading = None,
+            // pandas writes a row for each level of the columns' names.
+            (_, Some(k))
+                if records[k].cells[0].is_empty()
+                    && k + 1 < records.len()
+                    && records[k + 1].cells.len() == width
+                    && is_indexed(k + 1)
+                    && !is_unnamed(k) =>
+            {
+                (first, heading) = (k + 2, Some(k + 1))
+            }
             // A title that a spreadsheet has padded is no header.
             (_, Some(k)) if !is_unnamed(k) => first = k + 1,
             _ if first < records.len()
@@ -255,11 +354,24 @@ impl<'a> Outline<'a> {
         };
         let is_doubtful = |&k: &usize| {
             header.is_none()
-                && !(has_index && heading == Some(k))
+                && !(has_index
+                    && heading == Some(k)
+                    && !records[k].kinds.contains(&Kind::Number(ElementType::F64)))
                 && (records[k].numbers() > 0
                     || (k + 1 == first && (heading.is_none() || is_second_header(k))))
         };
-        Self {
+        let is_numbering = |record: &&Record<'_>| {
+            let is_whole =
+                |other: &Record<'_>| other.kinds.contains(&Kind::Number(ElementType::I64));
+            let rest = &records[first + 1..];
+            header.is_none()
+                && heading.is_none()
+                && record.counts_from_zero()
+                && !rest.is_empty()
+                && !rest.iter().all(is_whole)
+        };
+        Ok(Self {
+            numbering: records.get(first).filter(is_numbering).map(|record| record.place.start),
             names: heading.map(padded).or(commented),
             doubtful: (0..first).rfind(is_doubtful).map(|k| records[k].place.start),
             body: records
@@ -278,6 +390,6 @@ impl<'a> Outline<'a> {
             comments,
             width,
             has_index,
-        }
+        })
     }
 }
