@@ -5,7 +5,7 @@ use super::typed::{Dim, Typed};
 use crate::array::Dims;
 use crate::diagnostic::{Code, Error, Result};
 use crate::kernels::ElementType::{self, *};
-use crate::kernels::{Binary, Operation, Scalar, Unary, can_cast};
+use crate::kernels::{Binary, Operation, Scalar, Unary, next_cast};
 use crate::words::promotion::{self, Kind};
 
 impl Builder {
@@ -91,8 +91,7 @@ impl Builder {
         let from = value.element();
         let next = match to {
             _ if from == to => return Ok(value.clone()),
-            _ if can_cast(from, to) => to,
-            _ if from == F16 => F32,
+            Bool if from == F16 => F32,
             Bool => {
                 let zero = self.constant(Scalar::zero(from), true);
                 return Ok(Typed {
@@ -100,7 +99,7 @@ impl Builder {
                     ..self.apply(Operation::Binary(Binary::Ne), &[value, &zero])?
                 });
             }
-            _ if from.is_complex() => {
+            _ if from.is_complex() && !to.is_complex() => {
                 let error = self.refuse(
                     Code::ElementType,
                     format!("cannot turn a complex number into {to}"),
@@ -108,8 +107,7 @@ impl Builder {
                 );
                 return Err(error.help("take `:re` or `:abs` first"));
             }
-            F16 => F64,
-            _ => to.part(),
+            _ => next_cast(from, to),
         };
         let step = self.apply(Operation::Cast(next), &[value])?;
         self.convert(&step, to)

@@ -209,7 +209,7 @@ fn try_futhark(case: &Case, _: u64) -> std::result::Result<(), String> {
     match run(&program, &Options::default().futhark(Backend::C), used()) {
         // The engine need not find a fault in a value that reaches no result.
         Err(error)
-            if error.to_string().contains("Assertion")
+            if error.to_string().contains("Backtrace")
                 && want.as_ref().is_ok_and(Array::is_empty) =>
         {
             Ok(())

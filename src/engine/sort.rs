@@ -43,7 +43,7 @@ fn sort_lanes<K: Key + Into<i64>>(
         length: values.shape[other],
         strides: [out_strides[other], values.strides[other], 0, 0],
     });
-    let nest = Nest::new(loops, [0; 4], |_| 0);
+    let nest = Nest::new(loops, [0; 4], |_, _| Some(0));
     let mut outer: Vec<Loop> =
         nest.outer.iter().copied().chain([nest.rows, nest.columns]).collect();
     let longest = (0..outer.len()).max_by_key(|&k| outer[k].length.min(LANES)).unwrap_or(0);
@@ -95,14 +95,14 @@ fn sort_lanes<K: Key + Into<i64>>(
                 column: values.strides[axis],
             };
             let keys = batch.keys.as_mut_ptr().cast();
-            copy(load, length, batch.plane(keys), from);
+            copy(load, length, batch.plane(keys, length), from);
             let (sorted, kept) = batch.sort(lanes, values.element, wanted);
             let to = Plane {
                 start: result.plus(offsets[0], element.size()),
                 row: across.strides[0],
                 column: out_strides[axis],
             };
-            copy(store, kept, to, batch.plane(sorted));
+            copy(store, kept, to, batch.plane(sorted, kept));
         }
     });
 }
@@ -132,18 +132,19 @@ impl<K: Key + Into<i64>> Batch<K> {
         }
     }
 
-    /// The steps from lane to lane, and along one.
-    fn steps(&self) -> (usize, usize) {
-        if self.network { (1, LANES) } else { (self.length, 1) }
+    /// The steps from lane to lane, and along one, where lanes have this length.
+    fn steps(&self, length: usize) -> (usize, usize) {
+        if self.network { (1, LANES) } else { (length, 1) }
     }
 
-    fn plane(&self, start: *mut u8) -> Plane {
-        Plane { start, row: self.steps().0 as isize, column: self.steps().1 as isize }
+    fn plane(&self, start: *mut u8, length: usize) -> Plane {
+        let (row, column) = self.steps(length);
+        Plane { start, row: row as isize, column: column as isize }
     }
 
     /// Returns where the results are, and how many each lane has.
     fn sort(&mut self, lanes: usize, element: ElementType, wanted: &Wanted) -> (*mut u8, usize) {
-        let (isa, length, (lane_step, step)) = (self.isa, self.length, self.steps());
+        let (isa, length, (lane_step, step)) = (self.isa, self.length, self.steps(self.length));
         sort::encode(isa, &mut self.keys, element, matches!(wanted, Wanted::Order));
         let sorting = (isa, self.network, self.threads, lanes, length);
         match wanted {
@@ -161,11 +162,12 @@ impl<K: Key + Into<i64>> Batch<K> {
             return (self.keys.as_mut_ptr().cast(), length);
         };
         // There may be more ranks than values, so the picks get room of their own.
-        self.tagged.require(lanes * lane_step + ranks.len() * step);
+        let pick_step = self.steps(ranks.len()).0;
+        self.tagged.require(LANES * ranks.len());
         let picks: &mut [K] = bytemuck::cast_slice_mut(&mut self.tagged);
         for lane in 0..lanes {
             for (k, rank) in ranks.iter().enumerate() {
-                picks[lane * lane_step + k * step] =
+                picks[lane * pick_step + k * step] =
                     self.keys[lane * lane_step + rank * step].decode(element);
             }
         }
@@ -174,7 +176,7 @@ impl<K: Key + Into<i64>> Batch<K> {
 
     /// Leaves in `tagged` the positions that a stable sort takes each lane's keys from.
     fn order(&mut self, lanes: usize) {
-        let (length, (lane_step, step)) = (self.length, self.steps());
+        let (length, (lane_step, step)) = (self.length, self.steps(self.length));
         let wide = |key: K| -> i64 { key.into() };
         let used = if self.network { LANES } else { lanes } * length;
         let [low, high] = sort::extremes(self.isa, &self.keys[..used]).map(wide);

@@ -335,7 +335,8 @@ fn elementwise(
         (Operation::Binary(Binary::Add), _) => infix("+"),
         (Operation::Binary(Binary::Sub), _) => infix("-"),
         (Operation::Binary(Binary::Mul), _) => infix("*"),
-        (Operation::Binary(Binary::Pow), _) => infix("**"),
+        // The compiler would take a power of a constant 0 to be 0, whatever the exponent.
+        (Operation::Binary(Binary::Pow), _) => format!("opaque {a} ** {b}"),
         (Operation::Binary(_), _) => unreachable!("{name} of {element} has no spelling"),
         (Operation::Unary(Unary::Arg), _) => call(format!("{element}.atan2 0")),
         _ => call(format!("{element}.{name}")),

@@ -18,9 +18,20 @@ pub fn can_cast(from: ElementType, to: ElementType) -> bool {
     }
 }
 
+/// The first type on the way from one to another, which is not `bool`. A complex number can only stay one.
+pub fn next_cast(from: ElementType, to: ElementType) -> ElementType {
+    match to {
+        _ if can_cast(from, to) => to,
+        _ if from == F16 => F32,
+        F16 => F64,
+        _ => to.part(),
+    }
+}
+
 /// The kernel, whose argument and result have a column stride of 1. A value that an integer type
 /// cannot hold is at fault.
 pub fn cast(isa: Isa, from: ElementType, to: ElementType) -> Kernel {
+    assert!(can_cast(from, to), "no kernel casts {from} to {to}");
     with_isa!(isa, simd => match (from, to) {
         (F16, _) => by_rows(simd, |from: &[f16], to| from.convert_to_f32_slice(to)),
         (F32, F16) => by_rows(simd, |from, to: &mut [f16]| to.convert_from_f32_slice(from)),

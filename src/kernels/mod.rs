@@ -36,7 +36,7 @@ pub mod sort;
 
 pub use binary::Binary;
 pub use block::{Block, Kernel, Plane};
-pub use cast::can_cast;
+pub use cast::{can_cast, next_cast};
 pub use combine::{RESCALE, Reducer};
 pub use copy::copy;
 pub use crew::lock;

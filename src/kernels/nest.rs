@@ -23,11 +23,11 @@ pub struct Nest {
 
 impl Nest {
     /// `loops` come outermost first, and none is empty. The last gives the columns. Of the others,
-    /// the rows are the one that `rank` puts highest, and then the longest.
+    /// the rows are the one that `rank`, which also gets the columns, puts highest, and then the longest.
     pub fn new(
         loops: impl IntoIterator<Item = Loop>,
         sizes: [usize; 4],
-        rank: impl Fn(&Loop) -> u8,
+        rank: impl Fn(&Loop, &Loop) -> Option<u8>,
     ) -> Self {
         let mut outer: SmallVec<[Loop; 2]> = SmallVec::new();
         for inner in loops {
@@ -40,22 +40,24 @@ impl Nest {
             }
         }
         let columns = outer.pop().unwrap_or(Loop { length: 1, strides: [1; 4] });
-        // The compiler proves once for all rows that a kernel's operands lie apart, but only for rows that rise.
-        // Others would not be vectorised.
-        let is_fast = |&k: &usize| {
-            columns.length < 32
-                || columns.strides[1] > 1
-                || outer[k].strides.iter().all(|&stride| stride >= 0)
-        };
-        let best =
-            (0..outer.len()).filter(is_fast).max_by_key(|&k| (rank(&outer[k]), outer[k].length));
+        let ranked =
+            (0..outer.len()).filter_map(|k| Some((rank(&outer[k], &columns)?, outer[k].length, k)));
+        let best = ranked.max().map(|(.., k)| k);
         let rows = best.map_or(Loop { length: 1, strides: [0; 4] }, |k| outer.remove(k));
         Self { outer, rows, columns, sizes: sizes.map(|size| size as isize) }
     }
 
     /// The loops of a copy, whose rows run along the source so that it can be transposed.
     pub fn for_copy(loops: impl IntoIterator<Item = Loop>, size: usize) -> Self {
-        Self::new(loops, [size; 4], |candidate| u8::from(candidate.strides[1] == 1))
+        Self::new(loops, [size; 4], |rows, _| Some(u8::from(rows.strides[1] == 1)))
+    }
+
+    /// The loops of work on each element. The compiler proves once for all rows that a kernel's operands lie apart,
+    /// but only for rows that rise. Others would not be vectorised, so long ones get a call each.
+    pub fn for_each_element(loops: impl IntoIterator<Item = Loop>, sizes: [usize; 4]) -> Self {
+        Self::new(loops, sizes, |rows, columns| {
+            (columns.length < 32 || rows.strides.iter().all(|&stride| stride >= 0)).then_some(0)
+        })
     }
 
     /// How often the kernel is called.

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::graph::{Bounds, Graph, NodeId, Op};
 use crate::array::Dims;
 use crate::kernels::ElementType::{self, *};
-use crate::kernels::{Binary, Number, Operation, Scalar, Unary, can_cast};
+use crate::kernels::{Binary, Number, Operation, Scalar, Unary, can_cast, next_cast};
 
 pub type Args = SmallVec<[NodeId; 3]>;
 
@@ -80,7 +80,11 @@ impl Graph {
                 let id = if self[id].element == F16 { self.cast(id, F32) } else { id };
                 self.with_number(Binary::Ne, id, 0)
             }
-            _ => self.elementwise(Operation::Cast(to), &[id]),
+            _ => {
+                let step =
+                    self.elementwise(Operation::Cast(next_cast(self[id].element, to)), &[id]);
+                self.cast(step, to)
+            }
         }
     }
 

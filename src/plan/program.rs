@@ -326,7 +326,7 @@ impl Compiler<'_> {
             ),
         };
         let sizes = [0, 1, 2, 3].map(|k| operands.get(k).map_or(0, |operand| operand.size));
-        let nest = Nest::new(self.loops(step.varies, &operands, 0), sizes, |_| 0);
+        let nest = Nest::for_each_element(self.loops(step.varies, &operands, 0), sizes);
         // These three run at full speed only along memory that is contiguous on both sides.
         let cost = match (&step.kind, nest.columns.strides) {
             (StepKind::Gather(_), [_, 1, 0, _])
@@ -358,10 +358,11 @@ impl Compiler<'_> {
         let operands: SmallVec<[&Operand; 4]> = std::iter::once(out).chain(args).collect();
         let sizes = [0, 1, 2, 3].map(|k| operands.get(k).map_or(0, |operand| operand.size));
         let loops = self.loops(step.varies | reduced, &operands, 1);
-        // Totals stay in registers down the rows, or take one value from each.
+        // Totals stay in registers down the rows, or take one value from each. A position counts rows or columns, so
+        // what is reduced must be one of the two.
         let is_along = loops.last().is_some_and(|last| last.strides[0] == 0);
         let nest =
-            Nest::new(loops, sizes, |candidate| u8::from((candidate.strides[0] == 0) != is_along));
+            Nest::new(loops, sizes, |rows, _| Some(u8::from((rows.strides[0] == 0) != is_along)));
         let is_inner = matches!(step.kind, StepKind::Reduce(..));
         let fresh = is_inner && nest.outer.iter().all(|outer| outer.strides[0] != 0);
         if is_inner && !fresh {

@@ -15,6 +15,12 @@ pub const RESULTS: &[(&str, &str)] = &[
     ("[16777216f32, 16777218] :std", "1.0"),
     ("[2e19f32, 0] :var :div(1e38) :round(5)", "1.0"),
     ("[3e38f32, nan, 3e38] :nanmean :div(3e38)", "1.0"),
+    ("[0, 2, -1] MAP AS e 0 :pow(e)", "[1.0, 0.0, inf]"),
+    (
+        "[[1], [3], [2], [0]] MAP :at(0) :repeat(40) RET :add(40 :iota) :sort :reverse :argmin :min",
+        "3",
+    ),
+    ("[[1f32, 0], [2, -3]] :sparse :mul(4) :c128 :sum", "[12.0+0.0i, -12.0+0.0i]"),
     ("10 :iota :sparsity", "0.1"),
     ("[-0.0, -inf, 4] :pow(-0.5)", "[inf, 0.0, 0.5]"),
     ("[100000000000000000000, 1] :div(1e20) :at(0)", "1.0"),
@@ -273,6 +279,14 @@ fn a_program_that_runs_again_sees_its_new_inputs() {
     // Small integers are multiplied as floats, which must not hold for the next ones.
     let [ones, large] = [1i64, 100_000_001].map(|value| Array::full([32, 32], value).unwrap());
     assert_eq!([run(&ones, 1), run(&large, 1)], [32, 32 * 100_000_001 * 100_000_001]);
+}
+
+#[test]
+fn lanes_may_be_shorter_than_the_ranks_that_are_picked() {
+    // Lanes that lie in too many short groups to be sorted side by side.
+    let x = Array::from_vec([1, 3, 3, 4], (0..36).map(f64::from).collect()).unwrap();
+    let x = x.subset(3, ..3, 1).unwrap().permute([0, 3, 2, 1]).unwrap();
+    assert_eq!(apply(":median", &x), x.project(0, 0).unwrap());
 }
 
 #[test]
