@@ -27,7 +27,7 @@ pub use pattern::{Pattern, blocks, index_type};
 #[cfg(feature = "arrow")]
 pub use renumber::{Numbers, renumber};
 pub use runs::Runs;
-#[cfg(feature = "arrow")]
+#[cfg(any(feature = "arrow", test))]
 pub use stream::{Batches, TripletSource};
 pub use stream::{RowReader, TripletStream};
 pub use union::union;
