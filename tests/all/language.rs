@@ -286,7 +286,10 @@ fn lanes_may_be_shorter_than_the_ranks_that_are_picked() {
     // Lanes that lie in too many short groups to be sorted side by side.
     let x = Array::from_vec([1, 3, 3, 4], (0..36).map(f64::from).collect()).unwrap();
     let x = x.subset(3, ..3, 1).unwrap().permute([0, 3, 2, 1]).unwrap();
-    assert_eq!(apply(":sort :at([0, 0]) AS picks :at(1) :maximum(picks :at(0))", &x), x.project(0, 0).unwrap());
+    assert_eq!(
+        apply(":sort :at([0, 0]) AS picks :at(1) :maximum(picks :at(0))", &x),
+        x.project(0, 0).unwrap()
+    );
 }
 
 #[test]

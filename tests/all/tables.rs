@@ -60,7 +60,6 @@ fn what_is_left_out_is_named() {
     assert!(read("0,1\n1.5,2.5\n", &[]).stderr.contains("line 1 is taken as data"));
     assert!(read(",2.5\n3.1,4.5\n", &[]).stderr.contains("line 1 is taken as a title"));
     assert!(read("x\n1.5\n\n3.5\n", &[]).stderr.contains("line 3 is blank"));
-    assert!(read("#DIV/0!,1\n2,3\n", &[]).stderr.contains("line 1 is taken as a title"));
     assert!(read("id,2026\n1,2\n", &[]).stderr.contains("line 1 is taken as a title or a header"));
 }
 
@@ -114,6 +113,8 @@ fn nothing_is_misread_silently() {
         ("a,b\n12%,2\n", &["12%"]),
         ("a\tb\n1,5\t2,5\n", &["1,5", "`;`"]),
         ("a\n1,5\n2,5\n", &["decimal commas", "--header"]),
+        ("#DIV/0!,1\n2,3\n", &["line 1", "#DIV/0!"]),
+        ("a\n#VALUE!\n3\n", &["line 2", "#VALUE!"]),
         ("1.234;2,5\n", &["1234 or 1.234"]),
         ("only,words\nin,here\n", &["no column holds numbers"]),
         ("", &["no table"]),

@@ -258,7 +258,7 @@ impl<'a> Body<'a> {
                                 element == ElementType::Bool
                                     && read_word(cell.as_bytes(), element, slot)
                             }
-                            Kind::Formatted | Kind::Text => false,
+                            Kind::Formatted | Kind::Failed | Kind::Text => false,
                         }
                 }
                 Some(Use::Text) => !matches!(dialect.kind(cell), Kind::Number(_)),

@@ -19,6 +19,8 @@ pub enum Kind {
     Number(ElementType),
     /// A number dressed up for people, such as `12%` or `1,234.50`.
     Formatted,
+    /// What a spreadsheet writes for a formula that failed, such as `#DIV/0!`.
+    Failed,
     Truth,
     Text,
 }
@@ -113,6 +115,7 @@ impl Dialect {
         match &*plain {
             "" => Kind::Empty,
             "NA" | "#N/A" | "N/A" | "n/a" | "<NA>" | "null" | "NULL" => Kind::Missing,
+            "#DIV/0!" | "#VALUE!" | "#REF!" | "#NUM!" | "#NAME?" | "#NULL!" => Kind::Failed,
             _ if !digits.is_empty() && digits.chars().all(is_digit) => {
                 Kind::Number(match (plain.parse::<i64>(), plain.parse::<u64>()) {
                     (Ok(_), _) => ElementType::I64,

@@ -112,7 +112,7 @@ fn type_for(kind: Kind) -> Option<ElementType> {
         Kind::Number(element) => Some(element),
         Kind::Empty | Kind::Missing | Kind::NotFinite => Some(F64),
         Kind::Truth => Some(Bool),
-        Kind::Formatted | Kind::Text => None,
+        Kind::Formatted | Kind::Failed | Kind::Text => None,
     }
 }
 

@@ -76,7 +76,7 @@ impl Record<'_> {
     /// Whether it holds anything that is data and nothing else.
     fn has_data(&self) -> bool {
         self.numbers() > 0
-            || self.kinds.contains(&Kind::Formatted)
+            || self.kinds.iter().any(|kind| matches!(kind, Kind::Formatted | Kind::Failed))
             || (!self.has_words() && self.kinds.iter().any(|kind| *kind != Kind::Empty))
     }
 }
@@ -197,10 +197,13 @@ fn is_comment(line: &str) -> bool {
     else {
         return line.is_empty();
     };
-    let is_number =
-        |cell: &str| matches!(Dialect { separator: b',' }.kind(cell.trim()), Kind::Number(_));
+    let kind = |cell: &str| Dialect { separator: b',' }.kind(cell.trim());
+    let is_number = |cell: &str| matches!(kind(cell), Kind::Number(_));
+    let is_value = matches!(kind(&line[..=label.len()]), Kind::Missing | Kind::Failed);
     let is_label = !label.is_empty() && !label.contains(' ') && !is_number(label);
-    !(label.starts_with("N/A") || (is_label && rest.split([',', ';', '\t']).all(is_number)))
+    !(label.starts_with("N/A ")
+        || is_value
+        || (is_label && rest.split([',', ';', '\t']).all(is_number)))
 }
 
 /// Whether one word stands directly above nothing but rows such as `1,5`, as a single column is saved where the
