@@ -352,6 +352,12 @@ fn cast(from: ElementType, to: ElementType, a: &str) -> String {
             format!("({a}, 0{part})")
         };
     }
+    // Futhark's own conversion truncates on some back ends.
+    match (from, to) {
+        (F64, F16) => return format!("nearest_f16 {a}"),
+        (F32, F16) => return format!("nearest_f16 (f64.f32 {a})"),
+        _ => {}
+    }
     let mut conditions = Vec::new();
     match (to.range(), from.range()) {
         (Some((lowest, highest)), Some(own)) => {

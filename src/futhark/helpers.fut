@@ -184,3 +184,9 @@ def $C_pow (z: $C) ((a, b): $C): $C =
     in if a < 0 then $C_div (1, 0) power else power
   else if z == (0, 0) && a > 0 then z
   else $C_exp ($C_mul (a, b) ($C_log z))
+
+def nearest_f16 (a: f64): f16 =
+  let exponent = u64.max (1023 - 14) ((f64.to_bits a >> 52) & 0x7ff)
+  let unit = f64.from_bits ((exponent - 10) << 52)
+  let rounded = f64.round (a / unit) * unit
+  in f16.f64 (if f64.abs rounded > 65504 then rounded * f64.inf else rounded)

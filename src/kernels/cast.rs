@@ -35,13 +35,22 @@ pub fn cast(isa: Isa, from: ElementType, to: ElementType) -> Kernel {
     with_isa!(isa, simd => match (from, to) {
         (F16, _) => by_rows(simd, |from: &[f16], to| from.convert_to_f32_slice(to)),
         (F32, F16) => by_rows(simd, |from, to: &mut [f16]| to.convert_from_f32_slice(from)),
-        (_, F16) => map!(simd, |a: f64| f16::from_f64(a)),
+        (_, F16) => map!(simd, |a: f64| nearest_half(a)),
         (F32, C64) => map!(simd, |a: f32| Complex32::from(a)),
         (F64, C128) => map!(simd, |a: f64| Complex64::from(a)),
         (_, C64) => map!(simd, |a: Complex64| Complex32::new(a.re as f32, a.im as f32)),
         (_, C128) => map!(simd, |a: Complex32| Complex64::new(a.re.into(), a.im.into())),
         _ => plain(simd, if from == Bool { U8 } else { from }, to),
     })
+}
+
+/// The nearest `f16`. `f16::from_f64` rounds twice. Here the `f32` on the way is odd unless it is exact, so it never
+/// lands on a tie.
+#[inline(always)]
+pub(super) fn nearest_half(value: f64) -> f16 {
+    let single = value as f32;
+    let towards_zero = single.to_bits() - u32::from(f64::from(single).abs() > value.abs());
+    f16::from_f32(f32::from_bits(towards_zero | u32::from(f64::from(single) != value)))
 }
 
 fn by_rows<S: Simd, A, R>(simd: S, convert: impl Fn(&[A], &mut [R]) + Sync + 'static) -> Kernel {

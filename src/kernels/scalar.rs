@@ -5,6 +5,7 @@ use std::fmt;
 use half::f16;
 use num_complex::{Complex32, Complex64};
 
+use super::cast::nearest_half;
 use super::{Element, ElementType};
 
 /// A number of any element type, held without loss.
@@ -86,7 +87,7 @@ impl Scalar {
             (C64, _) => Complex32::new(re as f32, im as f32).into(),
             (C128, _) => Complex64::new(re, im).into(),
             (_, Number::Complex(_)) => return None,
-            (F16, _) => f16::from_f64(re).into(),
+            (F16, _) => nearest_half(re).into(),
             (F32, Number::Whole(whole)) => (whole as f32).into(),
             (F32, _) => (re as f32).into(),
             (F64, _) => re.into(),
@@ -142,7 +143,7 @@ fn write_float(f: &mut fmt::Formatter<'_>, value: f64, element: ElementType) -> 
         ElementType::F64 => buffer.format(value),
         ElementType::F16 if value.is_finite() => {
             let rounded = (0..5).filter_map(|digits| format!("{value:.digits$e}").parse().ok());
-            let mut exact = rounded.filter(|&short| f16::from_f64(short).to_f64() == value);
+            let mut exact = rounded.filter(|&short| nearest_half(short).to_f64() == value);
             buffer.format(exact.next().unwrap_or(value))
         }
         _ => buffer.format(value as f32),

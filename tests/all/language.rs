@@ -21,6 +21,8 @@ pub const RESULTS: &[(&str, &str)] = &[
         "3",
     ),
     ("[[1f32, 0], [2, -3]] :sparse :mul(4) :c128 :sum", "[12.0+0.0i, -12.0+0.0i]"),
+    ("[2049.00001, 2050.99999, 65520, -inf] :f16", "[2050.0, 2050.0, inf, -inf]"),
+    ("[2051.5f32, 2049, 4e-8] :f16", "[2052.0, 2048.0, 6e-8]"),
     ("10 :iota :sparsity", "0.1"),
     ("[-0.0, -inf, 4] :pow(-0.5)", "[inf, 0.0, 0.5]"),
     ("[100000000000000000000, 1] :div(1e20) :at(0)", "1.0"),
@@ -279,6 +281,13 @@ fn a_program_that_runs_again_sees_its_new_inputs() {
     // Small integers are multiplied as floats, which must not hold for the next ones.
     let [ones, large] = [1i64, 100_000_001].map(|value| Array::full([32, 32], value).unwrap());
     assert_eq!([run(&ones, 1), run(&large, 1)], [32, 32 * 100_000_001 * 100_000_001]);
+}
+
+#[test]
+fn a_half_is_rounded_once() {
+    let halves = evaluate("[2049.00001, 2050.99999, 2049, -1e300, 1e-300, nan] :f16").unwrap();
+    assert_eq!(halves, "[2050.0, 2050.0, 2048.0, -inf, 0.0, nan]");
+    assert_eq!(evaluate("2049.00001f16").unwrap(), "2050.0");
 }
 
 #[test]
