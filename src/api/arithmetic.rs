@@ -111,19 +111,7 @@ impl Array {
 
     /// [`Array::round_to`] that keeps the type.
     pub fn round_to_in_place(&mut self, digits: i32) -> Result<()> {
-        let (element, unit) = (self.element(), 10i64.checked_pow(digits.unsigned_abs()));
-        let rounded = match unit.filter(|_| element.is_whole()) {
-            _ if element.is_whole() && digits >= 0 => return Ok(()),
-            // In integers, because a float would lose their last digits. A half goes to the even side.
-            Some(unit) => run!(
-                ":mod(unit) :mul(2) AS twice :gt(unit) :or(twice :eq(unit) :and(x :mod(unit :mul(2)) :gt(unit))) \
-                 :mul(unit) :sub(x :mod(unit)) :add(x)",
-                x = &*self,
-                unit = unit
-            )?.to_array()?,
-            None => self.round_to(digits)?,
-        };
-        *self = apply(&format!(":{element}"), &rounded)?;
+        *self = apply(&format!(":{}", self.element()), &self.round_to(digits)?)?;
         Ok(())
     }
 

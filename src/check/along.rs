@@ -5,15 +5,15 @@ use super::typed::Typed;
 use super::{Op, Requirement, Size};
 use crate::diagnostic::{Code, Result};
 use crate::kernels::ElementType::{self, *};
-use crate::kernels::{Binary, Operation, RESCALE, Reducer, Unary};
+use crate::kernels::{Binary, Operation, Reducer, Unary};
 use crate::words::promotion::Kind;
 use crate::words::{Native, NativeKind, Reduction};
 
 impl Builder {
     /// `reduction` on values whose type suits it.
-    fn fold(&mut self, reduction: Reduction, target: &Typed) -> Result<Typed> {
+    pub fn fold(&mut self, reduction: Reduction, target: &Typed) -> Result<Typed> {
         self.require_rank(target, 1)?;
-        let is_position = reduction.reducer().is_none();
+        let is_position = matches!(reduction, Reduction::ArgMin | Reduction::ArgMax);
         let kind = if is_position { target.kind.with(I64) } else { target.kind };
         self.typed(Op::Reduce(reduction), &[target.id], kind, target.replacing(1, []))
     }
@@ -50,59 +50,6 @@ impl Builder {
         };
         self.require((Size::Known(1), Binary::Le, top.size), requirement, &[], target)?;
         Ok(top.size)
-    }
-
-    pub fn mean(&mut self, target: &Typed) -> Result<Typed> {
-        let [top] = self.top(target)?;
-        let kind = target.kind.float();
-        let wide = self.convert(target, kind.element.widest())?;
-        let (total, count) = (self.fold(Reduction::Sum, &wide)?, self.length(top.size));
-        let mean = self.binary(Binary::Div, &total, &count)?;
-        self.convert_to(&mean, kind)
-    }
-
-    /// `√(Σ|wide|² / divisor)`, for values that come from `original`.
-    pub fn root_of_squares(
-        &mut self,
-        wide: &Typed,
-        original: &Typed,
-        divisor: &Typed,
-    ) -> Result<Typed> {
-        let values = if wide.element() == F64 {
-            wide.clone()
-        } else {
-            self.unary(Unary::Abs, wide, wide.kind)?
-        };
-        let root = |this: &mut Self, scale: f64| {
-            let times = |this: &mut Self, value: &Typed, factor: f64| match factor {
-                1.0 => Ok(value.clone()),
-                _ => {
-                    let factor = this.constant(factor, true);
-                    this.binary(Binary::Mul, value, &factor)
-                }
-            };
-            let scaled = times(this, &values, scale)?;
-            let squares = this.binary(Binary::Mul, &scaled, &scaled)?;
-            let total = this.fold(Reduction::Sum, &squares)?;
-            let share = this.binary(Binary::Div, &total, divisor)?;
-            let root = this.unary(Unary::Sqrt, &share, share.kind)?;
-            times(this, &root, scale.recip())
-        };
-        let mut result = root(self, 1.0)?;
-        // Only the squares of `f64` can overflow or vanish, and then the same pass has summed them at a better scale.
-        if original.element().part() == F64 {
-            let (least, most) = (self.constant(1e-140, true), self.constant(f64::MAX, true));
-            let (is_small, is_large) = (
-                self.binary(Binary::Lt, &result, &least)?,
-                self.binary(Binary::Lt, &most, &result)?,
-            );
-            for (is_beyond, scale) in [(is_small, RESCALE), (is_large, RESCALE.recip())] {
-                let better = root(self, scale)?;
-                result = self.select(&is_beyond, &better, &result)?;
-            }
-        }
-        let kind = original.kind.float();
-        self.convert_to(&result, kind.with(kind.element.part()))
     }
 
     pub fn running_sum(&mut self, target: &Typed) -> Result<Typed> {

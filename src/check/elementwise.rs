@@ -163,6 +163,22 @@ impl Builder {
         })
     }
 
+    /// Integers rounded to a multiple of `10^tens`. For any other target, `otherwise`.
+    pub fn round_whole(
+        &mut self,
+        target: &Typed,
+        tens: &Typed,
+        otherwise: &Typed,
+    ) -> Result<Typed> {
+        let element = match target.element() {
+            U64 => U64,
+            other if other.is_whole() => I64,
+            _ => return Ok(otherwise.clone()),
+        };
+        let rounded = self.binary_in(element, Binary::RoundWhole, target, tens)?;
+        Ok(Typed { kind: target.kind.with(element), ..rounded })
+    }
+
     pub fn part(&mut self, function: Unary, target: &Typed) -> Result<Typed> {
         match function {
             _ if target.element().is_complex() => self.unary(function, target, target.kind),

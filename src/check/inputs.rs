@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::names::name_clash;
 use super::typed::{Dim, Typed};
 use super::walk::Checker;
 use super::{Op, Size};
@@ -67,16 +68,9 @@ impl Checker<'_> {
         }
         for (name, (dim, ..)) in &declared {
             if self.names.get(name).is_some() {
-                let error = Error::new(
-                    Code::Duplicate,
-                    format!("`{name}` names both an input and a dimension"),
-                );
-                let error = dim
-                    .origin
-                    .into_iter()
-                    .fold(error, |error, span| error.label(span, "the dimension is declared here"));
-                return Err(error
-                    .help("a dimension's name is also its length, so an input cannot share it"));
+                let label =
+                    |error: Error, span| error.label(span, "the dimension is declared here");
+                return Err(dim.origin.into_iter().fold(name_clash(name, "an input"), label));
             }
             let length = self.builder.length(dim.size);
             self.bind(name, Some(length));

@@ -12,6 +12,7 @@ mod loops;
 mod matrix;
 mod names;
 mod shape;
+mod statistics;
 mod typed;
 mod walk;
 

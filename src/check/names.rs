@@ -65,3 +65,9 @@ impl Names {
             .help(help)
     }
 }
+
+/// The error for a dimension that would take its name from `holder`, such as "an input".
+pub fn name_clash(name: &str, holder: &str) -> Error {
+    Error::new(Code::Duplicate, format!("`{}` names both {holder} and a dimension", excerpt(name)))
+        .help(format!("a dimension's name is also its length, so {holder} cannot share it"))
+}

@@ -5,7 +5,7 @@ use std::mem;
 use super::builder::Builder;
 use super::inputs::{Lengths, Signature};
 use super::loops::Loop;
-use super::names::{Known, Names};
+use super::names::{Known, Names, name_clash};
 use super::typed::{Dim, Typed};
 use super::{Checked, Op, Output, ScopeId, Size};
 use crate::diagnostic::{Code, Error, Result, Site, Span};
@@ -237,7 +237,14 @@ impl Checker<'_> {
     }
 
     fn name_dimensions(&mut self, names: &[Option<Name>], target: Known) -> Result<Known> {
+        let taken = names.iter().flatten().find_map(|name| Some((name, self.holder_of(name)?)));
         names.iter().flatten().for_each(|name| self.names.bind(name, None));
+        if let Some((name, holder)) = taken {
+            return Err(self
+                .builder
+                .site
+                .blame(name_clash(name, holder), "the dimension is named here"));
+        }
         let Some(mut target) = target else { return Ok(None) };
         self.builder.require_rank(&target, names.len())?;
         for (position, name) in names.iter().enumerate() {
@@ -264,6 +271,15 @@ impl Checker<'_> {
             self.bind(name, Some(length));
         }
         Ok(Some(target))
+    }
+
+    /// What `name` stands for now, if a dimension may not take the name from it.
+    fn holder_of(&self, name: &Name) -> Option<&'static str> {
+        let value = self.names.get(name)?.as_ref()?;
+        let is_input = self.call.is_none()
+            && self.builder.checked.inputs.iter().any(|(input, ..)| input == name);
+        let is_array = value.rank() > 0 || matches!(self.builder.value(value.id).op, Op::Slice(_));
+        is_input.then_some("an input").or(is_array.then_some("an array"))
     }
 
     /// Opens a `MAP`, and binds the slices of the arrays that it steps through.
@@ -390,8 +406,10 @@ impl Builder {
                 format!("needs an integer, not {}", target.element()),
                 target,
             )),
-            Rule::RootOfSquares => self.root_of_squares(target, &operands[0], &operands[1]),
-            Rule::Mean => self.mean(target),
+            Rule::RoundWhole => self.round_whole(target, &operands[0], &operands[1]),
+            Rule::Mean(reduction) => self.mean(reduction, target),
+            Rule::Variance { root } => self.variance(target, &operands[0], root),
+            Rule::Norm => self.norm(target),
             Rule::Quantile => self.quantile(target, &operands[0]),
             Rule::RunningSum => self.running_sum(target),
             Rule::Sort => self.sort(Op::Sort, target),

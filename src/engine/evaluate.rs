@@ -201,7 +201,7 @@ impl<'a> Evaluator<'a> {
             .iter()
             .enumerate()
             .rev()
-            .filter(|(_, slot)| !slot.is_source && !self.live.is_empty());
+            .filter(|(_, slot)| !slot.is_source && !slot.is_guarded && !self.live.is_empty());
         let made: rustc_hash::FxHashMap<NodeId, usize> =
             made.map(|(number, slot)| (slot.node, number)).collect();
         let wanted = self.wanted(|id| made.contains_key(&id));

@@ -61,6 +61,7 @@ pub fn execute(plan: &Plan, slots: &mut Slots, settings: &Settings) -> Result<()
             }
         }
         match &job.work {
+            _ if job.only_if.is_some_and(|flags| !slots.array(flags).bytes().contains(&1)) => {}
             Work::Stage(tiled) => tiles::run(tiled, slots, settings)?,
             Work::Routine(routine, places) => run_routine(*routine, places, job, slots, settings)?,
         }

@@ -9,6 +9,7 @@ use crate::diagnostic::{Code, Result};
 use crate::kernels::ElementType;
 use crate::plan::{self, Affine, NodeId, Routine};
 use crate::value::Value;
+use crate::words::Reduction;
 
 /// For each result, where it is to be written if it is not wanted in memory.
 pub type Sinks<'a> = [Option<&'a mut dyn Sink>];
@@ -274,6 +275,9 @@ impl Evaluator<'_> {
         top: usize,
         shape: &[usize],
     ) -> Result<NodeId> {
+        if let Op::Reduce(mean @ (Reduction::Mean | Reduction::NanMean)) = value.op {
+            return self.mean(args[0], top, mean == Reduction::NanMean);
+        }
         if let Some(result) = self.sparse_operation(&value.op, args, top)? {
             return Ok(result);
         }

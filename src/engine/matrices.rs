@@ -5,7 +5,7 @@ use num_complex::Complex64;
 use super::Settings;
 use crate::array::{Array, BitMatrix};
 use crate::diagnostic::{Code, Error, Result, Site};
-use crate::kernels::linalg::{self, Refusal};
+use crate::kernels::factor::{self, Refusal};
 use crate::kernels::{ElementType, Threads};
 use crate::plan::Routine;
 
@@ -54,17 +54,17 @@ pub fn run(
                     } else {
                         f64::EPSILON
                     };
-                    linalg::eigen(matrix(0).values(), n, epsilon, bytemuck::cast_slice_mut(out))
+                    factor::eigen(matrix(0).values(), n, epsilon, bytemuck::cast_slice_mut(out))
                 }
                 _ => {
                     out.copy_from_slice(matrix(1).bytes());
                     match args[0].element() {
-                        ElementType::F64 => linalg::solve::<f64>(
+                        ElementType::F64 => factor::solve::<f64>(
                             matrix(0).values(),
                             n,
                             bytemuck::cast_slice_mut(out),
                         ),
-                        _ => linalg::solve::<Complex64>(
+                        _ => factor::solve::<Complex64>(
                             matrix(0).values(),
                             n,
                             bytemuck::cast_slice_mut(out),

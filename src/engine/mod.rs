@@ -8,6 +8,7 @@ mod evaluate;
 mod execute;
 mod lift;
 mod matrices;
+mod mean;
 mod product;
 mod replay;
 mod rounds;

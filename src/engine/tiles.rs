@@ -238,6 +238,10 @@ impl<'a> Worker<'a> {
                     prefetch(table[cursor.entry].wrapping_add(64 * (cursor.lines + line)));
                 }
             }
+            // SAFETY: an earlier instruction of this tile has written the flag.
+            if instruction.only_if.is_some_and(|flag| unsafe { *table[flag] } == 0) {
+                continue;
+            }
             let mut block = instruction.nest.block(instruction.operands.map(|entry| table[entry]));
             block.fresh = instruction.fresh;
             block.parameter = match instruction.parameter {

@@ -3,6 +3,7 @@
 //! Expressions are templates that refer to other values by number, so that `emit` can later decide
 //! which values get a name and which are written in place.
 
+use super::helpers;
 use crate::array::{Array, Notation};
 use crate::check::{Checked, Op, Size, Value, ValueId};
 use crate::diagnostic::{Code, Result};
@@ -269,14 +270,14 @@ pub fn expression(checked: &Checked, value: &Value) -> Result<String> {
 
 fn reducer(checked: &Checked, reduction: Reduction, values: &Value) -> String {
     let element = values.element;
-    let is_narrow = matches!(values.op, Op::Elementwise(Operation::Cast(_)))
-        && checked.values[values.args[0]].element.size() <= 2;
+    let is_cast = matches!(values.op, Op::Elementwise(Operation::Cast(_)));
+    let source = if is_cast { checked.values[values.args[0]].element } else { element };
     let best = |float: &str, whole: &str| {
         let beats = if element.is_float() { format!("{element}_{float}") } else { whole.into() };
         format!("first_best {beats} {}", scalar(Scalar::zero(element)))
     };
     match (reduction, element) {
-        (Reduction::Sum, I64) if !is_narrow => "exact_sum".into(),
+        (Reduction::Sum, I64) if source.size() > 2 => "exact_sum".into(),
         (Reduction::Product, I64) => "exact_product".into(),
         (Reduction::Sum, C128) => "reduce_comm c128_add (0, 0)".into(),
         (Reduction::Product, C128) => "reduce_comm c128_mul (1, 0)".into(),
@@ -290,6 +291,9 @@ fn reducer(checked: &Checked, reduction: Reduction, values: &Value) -> String {
         (Reduction::Max, _) => format!("{element}.maximum"),
         (Reduction::NanMin, _) => format!("reduce_comm {element}.min {element}.nan"),
         (Reduction::NanMax, _) => format!("reduce_comm {element}.max {element}.nan"),
+        (Reduction::Mean, _) if source == F32 || source.size() <= 2 => "plain_mean".into(),
+        (Reduction::Mean, _) => "careful_mean".into(),
+        (Reduction::NanMean, _) => "nan_mean".into(),
         (Reduction::ArgMin, _) => best("lower", "(<)"),
         (Reduction::ArgMax, _) => best("higher", "(>)"),
     }
@@ -305,7 +309,9 @@ fn elementwise(
     let call = |function: String| format!("{function} {}", args.join(" "));
     let infix = |operator: &str| format!("{a} {operator} {b}");
     match (operation, element) {
-        (Operation::Select, _) => format!("if {a} then {} else {b}", args[1]),
+        (Operation::Binary(Binary::Complex), _) => format!("({a}, {b})"),
+        (Operation::Binary(Binary::RoundWhole), _) => call(format!("{element}_round_whole")),
+        (Operation::Select | Operation::Refine, _) => format!("if {a} then {} else {b}", args[1]),
         (Operation::Cast(to), _) => cast(element, to, a),
         (Operation::Wrap(to), _) => format!("{to}.{element} {a}"),
         (Operation::Binary(Binary::Eq | Binary::Ne | Binary::Le), F32 | F64 | C64 | C128)
@@ -317,6 +323,11 @@ fn elementwise(
         (Operation::Binary(Binary::Ne), _) => infix("!="),
         (Operation::Binary(Binary::Lt), _) => infix("<"),
         (Operation::Binary(Binary::Le), _) => infix("<="),
+        // A function that has no helper for `c64` is worked out in `c128`, as in the engine.
+        (_, C64) if !helpers::exists(&format!("c64_{name}")) => {
+            let wide: String = args.iter().map(|arg| format!(" (c64_widened {arg})")).collect();
+            format!("c64_narrowed (c128_{name}{wide})")
+        }
         (_, C64 | C128) => call(format!("{element}_{name}")),
         (Operation::Binary(Binary::Minimum), Bool) => infix("&&"),
         (Operation::Binary(Binary::Maximum), Bool) => infix("||"),
@@ -369,7 +380,12 @@ fn cast(from: ElementType, to: ElementType, a: &str) -> String {
         }
         _ => {}
     }
-    let converted = format!("{to}.{from} {a}");
+    // Futhark turns a float into an unsigned integer by way of the signed type of the same width.
+    let converted = match to {
+        U64 if from.is_float() => format!("{from}_to_u64 {a}"),
+        U8 | U16 | U32 if from.is_float() => format!("{to}.i64 (i64.{from} {a})"),
+        _ => format!("{to}.{from} {a}"),
+    };
     if conditions.is_empty() {
         converted
     } else {

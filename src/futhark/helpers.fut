@@ -28,6 +28,20 @@ def checked_label (i: i64) (n: i64): i64 =
 def checked_fraction (q: f64): f64 =
   assert (0 <= q && q <= 1) (opaque q)
 
+def u64_round_whole (a: u64) (tens: u64): u64 =
+  let unit = 10 ** u64.min 19 tens
+  let rest = a % unit
+  let up = u64.bool (rest > unit - rest || (rest == unit - rest && a / unit % 2 == 1))
+  let count = if tens > 19 then 0 else a / unit + up
+  in assert (u64.mul_hi count unit == 0) (opaque (count * unit))
+
+def i64_round_whole (a: i64) (tens: i64): i64 =
+  let size = i64.u64 (u64_round_whole (u64.i64 (i64.abs a)) (u64.i64 tens))
+  in assert (size >= 0 || tens == 0) (opaque (if a < 0 then -size else size))
+
+def $T_to_u64 (a: $T): u64 =
+  if a < 0x1.0p63 then u64.i64 (i64.$T a) else u64.i64 (i64.$T (a - 0x1.0p63)) + (1 << 63)
+
 -- Adds 128-bit integers, each a high and a low half.
 def wide_add (a_high: i64, a_low: u64) (b_high: i64, b_low: u64): (i64, u64) =
   (a_high + b_high + i64.bool (a_low + b_low < a_low), a_low + b_low)
@@ -65,6 +79,19 @@ def $T_le (a: $T) (b: $T): bool = a <= b && !($T.isnan a)
 def $T_minimum (a: $T) (b: $T): $T = if b < a || $T.isnan b then b else a
 
 def $T_maximum (a: $T) (b: $T): $T = if b > a || $T.isnan b then b else a
+
+def plain_mean [n] (xs: [n]f64): f64 = f64.sum xs / f64.i64 n
+
+-- The mean of the values that are not NaN. A sum that overflows is scaled down, and the result is kept between
+-- the extremes, so that equal values have that mean.
+def nan_mean (xs: []f64): f64 =
+  let count = f64.sum (map (\x -> f64.bool (!(f64.isnan x))) xs)
+  let share scale = f64.sum (map (\x -> if f64.isnan x then 0 else x * scale) xs) / count / scale
+  let (plain, scaled) = (share 1, share 0x1.0p-64)
+  let mean = if f64.isinf plain || f64.isnan plain then scaled else plain
+  in f64_minimum (f64.maximum xs) (f64_maximum (f64.minimum xs) mean)
+
+def careful_mean (xs: []f64): f64 = if any f64.isnan xs then f64.nan else nan_mean xs
 
 def $T_sign (a: $T): $T =
   if a > 0 then 1 else if a < 0 then -1 else $T.abs a
@@ -128,13 +155,6 @@ def $C_sub ((a, b): $C) ((c, d): $C): $C = (a - c, b - d)
 
 def $C_mul ((a, b): $C) ((c, d): $C): $C = (a * c - b * d, a * d + b * c)
 
--- Scaled first, because the divisor's squared norm may overflow or vanish.
-def $C_div ((a, b): $C) ((c, d): $C): $C =
-  if d == 0 then (a / c, b / c) else
-  let scale = $T.max ($T.abs c) ($T.abs d)
-  let (a, b, c, d) = (a / scale, b / scale, c / scale, d / scale)
-  in ((a * c + b * d) / (c * c + d * d), (b * c - a * d) / (c * c + d * d))
-
 def $C_neg ((a, b): $C): $C = (-a, -b)
 
 def $C_conj ((a, b): $C): $C = (a, -b)
@@ -147,43 +167,87 @@ def $C_abs ((a, b): $C): $T = $T.hypot a b
 
 def $C_arg ((a, b): $C): $T = $T.atan2 b a
 
-def $C_sign ((a, b): $C): $C =
-  if a == 0 && b == 0 then (a, b) else (a / $T.hypot a b, b / $T.hypot a b)
+-- `(w, k)` with `z = w 2^k`, where `k` is even and `|w|` neither overflows nor loses digits.
+def c128_in_range ((a, b): c128): (c128, f64) =
+  let size = f64.max (f64.abs a) (f64.abs b)
+  let k = if size >= 1e300 then 54 else if size < 1e-290 then -108 else 0
+  in ((a / 2 ** k, b / 2 ** k), k)
 
-def $C_sqrt ((a, b): $C): $C =
-  let root = $T.sqrt (0.5 * $T.hypot a b + 0.5 * $T.abs a)
-  let other = if root == 0 then 0 else 0.5 * $T.abs b / root
-  in if a < 0 then (other, $T.copysign root b) else (root, $T.copysign other b)
+-- Smith's method, which divides by the larger part of the divisor and never squares it.
+def c128_div (x: c128) (y: c128): c128 =
+  if y.1 == 0 then (x.0 / y.0, x.1 / y.0) else
+  let (((a, b), up), ((c, d), down)) = (c128_in_range x, c128_in_range y)
+  let (a, b, c, d) = if f64.abs c < f64.abs d then (b, -a, d, -c) else (a, b, c, d)
+  let (ratio, scale) = (d / c, 2 ** (up - down))
+  in ((a + b * ratio) / (c + d * ratio) * scale, (b - a * ratio) / (c + d * ratio) * scale)
 
-def $C_exp ((a, b): $C): $C =
-  if b == 0 then ($T.exp a, b) else ($T.exp a * $T.cos b, $T.exp a * $T.sin b)
+def c128_sign (z: c128): c128 =
+  let ((a, b), _) = c128_in_range z
+  in if a == 0 && b == 0 then z else (a / f64.hypot a b, b / f64.hypot a b)
 
-def $C_log (z: $C): $C = ($T.log ($C_abs z), $C_arg z)
+-- `f64.copysign` has only the precision of `f32` before Futhark 0.25.36.
+def with_sign_of (sign: f64) (size: f64): f64 =
+  if f64.to_bits sign >> 63 == 1 then -size else size
 
-def $C_log2 (z: $C): $C = $C_div ($C_log z) ($T.log 2, 0)
+def c128_sqrt ((a, b): c128): c128 =
+  if f64.isinf b then (f64.inf, b) else
+  let (w, k) = c128_in_range (a, b)
+  let root = f64.sqrt (0.5 * c128_abs w + 0.5 * f64.abs w.0) * 2 ** (k / 2)
+  let other = if root == 0 then 0 else f64.abs b / (2 * root)
+  in if a < 0 then (other, with_sign_of b root) else (root, with_sign_of b other)
 
-def $C_log10 (z: $C): $C = $C_div ($C_log z) ($T.log 10, 0)
+-- `factor e^x`, which may fit even if `e^x` does not.
+def times_exp (factor: f64) (x: f64): f64 =
+  let quarter = f64.exp (0.25 * x)
+  in if factor == 0 then factor
+     else if x >= 700 then factor * quarter * quarter * quarter * quarter
+     else factor * f64.exp x
 
-def $C_log1p ((a, b): $C): $C =
-  if $T.hypot a b < 0.5
-  then (0.5 * $T.log1p (a * a + b * b + 2 * a), $T.atan2 b (1 + a))
-  else $C_log (1 + a, b)
+def c128_exp ((a, b): c128): c128 = (times_exp (f64.cos b) a, times_exp (f64.sin b) a)
 
-def $C_sin ((a, b): $C): $C = ($T.sin a * $T.cosh b, $T.cos a * $T.sinh b)
+def c128_log (z: c128): c128 =
+  let (w, k) = c128_in_range z
+  in (f64.log (c128_abs w) + k * f64.log 2, c128_arg z)
 
-def $C_cos ((a, b): $C): $C = ($T.cos a * $T.cosh b, -($T.sin a * $T.sinh b))
+def c128_log2 (z: c128): c128 = c128_div (c128_log z) (f64.log 2, 0)
 
-def $C_tanh ((a, b): $C): $C =
-  let a = $T_minimum 40 ($T_maximum (-40) a)
-  let below = $T.cosh (2 * a) + $T.cos (2 * b)
-  in ($T.sinh (2 * a) / below, $T.sin (2 * b) / below)
+def c128_log10 (z: c128): c128 = c128_div (c128_log z) (f64.log 10, 0)
 
-def $C_pow (z: $C) ((a, b): $C): $C =
-  if b == 0 && a == $T.floor a && $T.abs a < 100 then
-    let power = loop power = (1, 0) for _k < i64.$T ($T.abs a) do $C_mul power z
-    in if a < 0 then $C_div (1, 0) power else power
-  else if z == (0, 0) && a > 0 then z
-  else $C_exp ($C_mul (a, b) ($C_log z))
+def c128_log1p ((a, b): c128): c128 =
+  if f64.hypot a b < 0.5
+  then (0.5 * f64.log1p (a * a + b * b + 2 * a), f64.atan2 b (1 + a))
+  else c128_log (1 + a, b)
+
+-- `a cosh y + i b sinh y`.
+def hyperbolic (a: f64) (b: f64) (y: f64): c128 =
+  if f64.abs y > 700
+  then (times_exp (0.5 * a) (f64.abs y), times_exp (0.5 * b * f64.sgn y) (f64.abs y))
+  else (a * f64.cosh y, b * f64.sinh y)
+
+def c128_sin ((a, b): c128): c128 = hyperbolic (f64.sin a) (f64.cos a) b
+
+def c128_cos ((a, b): c128): c128 = hyperbolic (f64.cos a) (-(f64.sin a)) b
+
+-- Kahan's formula, which does not cancel near the poles.
+def c128_tanh ((a, b): c128): c128 =
+  if f64.abs a > 20 then (f64.sgn a, 4 * f64.sin b * f64.cos b * f64.exp (-2 * f64.abs a)) else
+  let (t, s) = (f64.tan b, f64.sinh a)
+  let below = 1 + (1 + t * t) * s * s
+  in ((1 + t * t) * f64.cosh a * s / below, t / below)
+
+def c128_pow (z: c128) ((a, b): c128): c128 =
+  let repeated w = loop power = (1, 0) for k < i64.f64 (f64.abs a) do if k == 0 then w else c128_mul power w
+  in if b == 0 && a == f64.floor a && f64.abs a < 100 then
+       let power = repeated z
+       in if a >= 0 then power
+          else if c128_abs power > 1e-307 && c128_abs power < f64.inf then c128_div (1, 0) power
+          else repeated (c128_div (1, 0) z)
+     else if z == (0, 0) && a > 0 then z
+     else c128_exp (c128_mul (a, b) (c128_log z))
+
+def c64_widened ((a, b): c64): c128 = (f64.f32 a, f64.f32 b)
+
+def c64_narrowed ((a, b): c128): c64 = (f32.f64 a, f32.f64 b)
 
 def nearest_f16 (a: f64): f16 =
   let exponent = u64.max (1023 - 14) ((f64.to_bits a >> 52) & 0x7ff)

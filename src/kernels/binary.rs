@@ -4,6 +4,7 @@ use fearless_simd::Simd;
 use num_complex::Complex;
 
 use super::combine::{larger, smaller};
+use super::complex::{self, Widen};
 use super::elementwise::{choice, map, two};
 use super::isa::is_wide;
 use super::{ElementType, Isa, Kernel, power};
@@ -32,6 +33,22 @@ pub enum Binary {
     Label,
     /// The wrapped `i64` result `a`, which is at fault unless it is near its `f64` estimate `b`.
     Unwrapped,
+    /// The `i64` or `u64` `a`, rounded to a multiple of `10^b` with halves to even. `b` is from 0 to 20.
+    RoundWhole,
+    /// The `c128` whose parts are `a` and `b`.
+    Complex,
+    /// Whether `a`, a sum of `f64` over their count, may be a poor mean: it is not finite, or it is so near to
+    /// `b`, one of the values, that they may all be equal.
+    Doubtful,
+}
+
+/// The multiple of `10^digits` that is nearest to `magnitude`, unless it does not fit.
+#[inline(always)]
+fn nearest_multiple(magnitude: u64, digits: u64) -> Option<u64> {
+    let Some(unit) = 10u64.checked_pow(digits as u32) else { return Some(0) };
+    let (count, rest) = (magnitude / unit, magnitude % unit);
+    let goes_up = rest > unit - rest || (rest == unit - rest && count % 2 == 1);
+    (count + u64::from(goes_up)).checked_mul(unit)
 }
 
 /// A wrapped result is off by at least 2^64, and an estimate by far less than 2^63.
@@ -42,7 +59,11 @@ fn has_wrapped(result: i64, estimate: f64) -> bool {
 
 impl Binary {
     pub fn result(self, arguments: ElementType) -> ElementType {
-        if self.compares() { ElementType::Bool } else { arguments }
+        match self {
+            Self::Complex => ElementType::C128,
+            _ if self.compares() || self == Self::Doubtful => ElementType::Bool,
+            _ => arguments,
+        }
     }
 
     pub fn compares(self) -> bool {
@@ -56,6 +77,15 @@ impl Binary {
             _ if element.is_complex() => self.complex(simd, element),
             _ if self.compares() => self.ordered(simd, element),
             Self::Minimum | Self::Maximum => self.ordered(simd, element),
+            Self::Complex => map!(simd, |a, b: f64| Complex::new(a, b)),
+            // A sum of n equal values drifts by less than n ε, so this covers over 10^10 of them.
+            Self::Doubtful => map!(simd, |a, b: f64| {
+                u8::from(((a - b).abs() < 1e-6 * b.abs()) | !a.is_finite())
+            }),
+            Self::RoundWhole if element == ElementType::U64 => map!(simd, checked |a, b: u64| {
+                let rounded = nearest_multiple(a, b);
+                (rounded.unwrap_or(0), rounded.is_none())
+            }),
             _ if element.is_float() => self.float(simd, element),
             _ if element == ElementType::I64 => self.checked(simd),
             _ => self.narrow(simd, element),
@@ -115,6 +145,13 @@ impl Binary {
                 let position = if a < 0 { a.wrapping_add(b) } else { a };
                 (position, position as u64 >= b as u64)
             }),
+            Self::RoundWhole => map!(simd, checked |a, b: i64| {
+                let magnitude = nearest_multiple(a.unsigned_abs(), b as u64);
+                let rounded = magnitude.and_then(|magnitude| {
+                    i64::try_from(i128::from(magnitude) * i128::from(a.signum())).ok()
+                });
+                (rounded.unwrap_or(0), rounded.is_none())
+            }),
             Self::Label => map!(simd, checked |a, b: i64| (a, a as u64 >= b as u64)),
             Self::Unwrapped => two(
                 simd,
@@ -149,16 +186,8 @@ impl Binary {
                 Self::Add => map!(simd, |a, b: C| a + b),
                 Self::Sub => map!(simd, |a, b: C| a - b),
                 Self::Mul => map!(simd, |a, b: C| a * b),
-                // Scaled first, because the divisor's squared norm may overflow or vanish.
-                Self::Div => map!(simd, |a, b: C| match b.re.abs().max(b.im.abs()) {
-                    _ if b.im == 0.0 => a / b.re,
-                    scale => (a / scale) / (b / scale),
-                }),
-                Self::Pow => map!(simd, |a, b: C| match b {
-                    _ if b.im == 0.0 && b.re.fract() == 0.0 && b.re.abs() < 100.0 => a.powi(b.re as i32),
-                    _ if a == C::ZERO && b.re > 0.0 => a,
-                    _ => (b * a.ln()).exp(),
-                }),
+                Self::Div => map!(simd, |a, b: C| C::narrowed(complex::div(a.widened(), b.widened()))),
+                Self::Pow => map!(simd, |a, b: C| C::narrowed(complex::pow(a.widened(), b.widened()))),
                 Self::Eq => map!(simd, |a, b: C| u8::from(a == b)),
                 Self::Ne => map!(simd, |a, b: C| u8::from(a != b)),
                 _ => unreachable!("{self:?} needs an order"),

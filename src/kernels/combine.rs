@@ -11,9 +11,6 @@ use super::groups::{Scatter, Segments};
 use super::math::{double, single};
 use super::{Element, Isa, Kernel, Number, Scalar};
 
-/// 2^600, which brings any `f64` whose square would overflow or vanish back into range.
-pub const RESCALE: f64 = f64::from_bits((1023 + 600) << 52);
-
 /// How the values along some dimensions become one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reducer {
@@ -29,9 +26,6 @@ pub enum Reducer {
     Dot,
     /// The sum of `(a - b)²`.
     Distance,
-    /// The same for `f64` differences that are first multiplied by [`RESCALE`], or divided by it.
-    Magnified,
-    Shrunk,
     /// The first position at which `a` equals `b`, or both are NaN.
     Position,
 }
@@ -107,7 +101,7 @@ impl Reducer {
     /// The reducer that combines this one's partial results.
     pub fn of_parts(self) -> Self {
         match self {
-            Self::Dot | Self::Distance | Self::Magnified | Self::Shrunk => Self::Sum,
+            Self::Dot | Self::Distance => Self::Sum,
             Self::Position => Self::Min,
             same => same,
         }
@@ -210,16 +204,7 @@ impl Reducer {
                 }
             };
         }
-        macro_rules! rescaled {
-            ($scale:expr) => {
-                pairs!(f64 => f64, 0.0, |a: f64, b: f64| a + b, |sum, a, b, _| {
-                    double::mul_add(simd, (a - b) * $scale, (a - b) * $scale, sum)
-                })
-            };
-        }
         match (element, total) {
-            _ if self == Self::Magnified => rescaled!(RESCALE),
-            _ if self == Self::Shrunk => rescaled!(RESCALE.recip()),
             _ if self == Self::Position => for_real!(element, A => {
                 pairs!(A => i64, i64::MAX, <i64 as Ord>::min, |first, a, b, at| {
                     #[allow(clippy::eq_op)]

@@ -15,6 +15,9 @@ pub enum Operation {
     Binary(Binary),
     /// Takes a condition and two values.
     Select,
+    /// A `Select` between a careful and a quick way to the same result. The condition rarely holds, and the
+    /// careful value has no faults, so it need not be computed where the condition is false.
+    Refine,
     Cast(ElementType),
     /// A cast between integers that keeps the low bits.
     Wrap(ElementType),
@@ -27,7 +30,7 @@ impl Operation {
             Self::Unary(unary) | Self::Wrapping(unary) => unary.result(last),
             Self::Binary(Binary::Unwrapped) => ElementType::I64,
             Self::Binary(binary) => binary.result(last),
-            Self::Select => last,
+            Self::Select | Self::Refine => last,
             Self::Cast(to) | Self::Wrap(to) => to,
         }
     }
@@ -38,7 +41,7 @@ impl Operation {
             Self::Wrapping(unary) => unary.wrapping(isa),
             Self::Binary(Binary::Unwrapped) => Binary::Unwrapped.kernel(isa, ElementType::I64),
             Self::Binary(binary) => binary.kernel(isa, last),
-            Self::Select => select(isa, last),
+            Self::Select | Self::Refine => select(isa, last),
             Self::Cast(to) => cast(isa, last, to),
             Self::Wrap(to) => wrap(isa, last, to),
         }
@@ -64,6 +67,7 @@ impl fmt::Display for Operation {
             Self::Unary(unary) | Self::Wrapping(unary) => format!("{unary:?}").to_lowercase(),
             Self::Binary(binary) => format!("{binary:?}").to_lowercase(),
             Self::Select => "select".into(),
+            Self::Refine => "refine".into(),
             Self::Cast(_) => "cast".into(),
             Self::Wrap(_) => "wrap".into(),
         })

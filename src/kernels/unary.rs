@@ -1,8 +1,11 @@
 //! Functions of one value.
 
+use std::f64::consts::{LOG2_E, LOG10_E};
+
 use fearless_simd::Simd;
 use num_complex::Complex;
 
+use super::complex::{self, Widen};
 use super::elementwise::{map, one_with_fallback};
 use super::math::{double, sine, single};
 use super::{ElementType, Isa, Kernel};
@@ -71,32 +74,27 @@ impl Unary {
         })
     }
 
+    #[allow(clippy::redundant_closure_call)]
     fn complex<S: Simd>(self, simd: S, element: ElementType) -> Kernel {
         for_float!(element.part(), T => {
             type C = Complex<T>;
+            macro_rules! widely {
+                ($function:expr) => { map!(simd, |a: C| C::narrowed($function(a.widened()))) };
+            }
             match self {
                 Self::Neg => map!(simd, |a: C| -a),
                 Self::Abs if element == ElementType::C64 => map!(simd, |a: Complex<f32>| single::hypot(simd, a.re, a.im)),
                 Self::Abs => map!(simd, |a: Complex<f64>| double::hypot(simd, a.re, a.im)),
-                Self::Sign => map!(simd, |a: C| if a == C::ZERO { a } else { a / a.norm() }),
-                Self::Sqrt => map!(simd, |a: C| {
-                    let root = (0.5 * a.norm() + 0.5 * a.re.abs()).sqrt();
-                    let other = if root == 0.0 { 0.0 } else { 0.5 * a.im.abs() / root };
-                    let (re, im) = if a.re < 0.0 { (other, root) } else { (root, other) };
-                    C::new(re, im.copysign(a.im))
-                }),
-                Self::Exp => map!(simd, |a: C| a.exp()),
-                Self::Log => map!(simd, |a: C| a.ln()),
-                Self::Log2 => map!(simd, |a: C| a.log2()),
-                Self::Log10 => map!(simd, |a: C| a.log10()),
-                Self::Log1p => map!(simd, |a: C| match (a + 1.0).ln() {
-                    near if a.norm() < 0.5 => C::new(0.5 * (a.norm_sqr() + 2.0 * a.re).ln_1p(), near.im),
-                    far => far,
-                }),
-                Self::Sin => map!(simd, |a: C| a.sin()),
-                Self::Cos => map!(simd, |a: C| a.cos()),
-                // Past 40 the quotient that defines it is 1, but its two sides overflow.
-                Self::Tanh => map!(simd, |a: C| C::new(a.re.clamp(-40.0, 40.0), a.im).tanh()),
+                Self::Sign => widely!(complex::sign),
+                Self::Sqrt => widely!(complex::sqrt),
+                Self::Exp => widely!(complex::exp),
+                Self::Log => widely!(complex::log),
+                Self::Log2 => widely!(|z| complex::log(z) * LOG2_E),
+                Self::Log10 => widely!(|z| complex::log(z) * LOG10_E),
+                Self::Log1p => widely!(complex::log1p),
+                Self::Sin => widely!(complex::sin),
+                Self::Cos => widely!(complex::cos),
+                Self::Tanh => widely!(complex::tanh),
                 Self::Re => map!(simd, |a: C| a.re),
                 Self::Im => map!(simd, |a: C| a.im),
                 Self::Conj => map!(simd, |a: C| a.conj()),

@@ -150,7 +150,7 @@ impl Graph {
                 return (from == to || can_cast(from, to)).then(|| self.cast(before, to));
             }
             (Operation::Wrap(to), _) => return self.wrap_nested_sums(a, to),
-            (Operation::Select, _) => {
+            (Operation::Select | Operation::Refine, _) => {
                 if let Some(condition) = self.constant_of(a) {
                     return Some(if condition.is_zero() { b } else { args[1] });
                 }

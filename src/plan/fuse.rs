@@ -10,10 +10,12 @@ use smallvec::{SmallVec, smallvec};
 
 use super::affine::{Affine, Index, compose};
 use super::graph::{Graph, NodeId, Op};
+use super::guards::guards;
 use super::stage::{Access, Axes, Axis, Role, Stage, Step, StepKind, members};
 use super::{Job, Place, Plan, Slot, SlotId, Tiled, Work};
 use crate::array::Dims;
 use crate::diagnostic::{Code, Result};
+use crate::kernels::Operation;
 
 /// The most elements that a tile may be forced to span.
 const WHOLE: f64 = 32768.0;
@@ -44,6 +46,17 @@ struct Draft {
     numbers: Vec<usize>,
     wanted: usize,
     root: NodeId,
+    only_if: Option<SlotId>,
+}
+
+/// What reductions must agree in to share a pass.
+#[derive(PartialEq, Eq, Hash)]
+struct Sibling {
+    origin: NodeId,
+    depth: usize,
+    shape: Dims<usize>,
+    folded: Dims<usize>,
+    guard: Option<NodeId>,
 }
 
 struct Fuser<'a> {
@@ -53,7 +66,9 @@ struct Fuser<'a> {
     crowded: FxHashMap<(NodeId, usize, Index), usize>,
     drafts: Vec<Draft>,
     /// Reductions across tiles that can share one pass over their source.
-    siblings: FxHashMap<(NodeId, usize, Dims<usize>, Dims<usize>), usize>,
+    siblings: FxHashMap<Sibling, usize>,
+    /// The condition of each node that only the careful side of a `Refine` needs.
+    guards: FxHashMap<NodeId, NodeId>,
     slots: FxHashMap<NodeId, SlotId>,
     plan: Plan,
     jobs: Vec<(NodeId, Job)>,
@@ -61,8 +76,12 @@ struct Fuser<'a> {
 
 /// The plan that stores `results`, which are [`Graph::packed`].
 pub fn schedule(graph: &Graph, results: &[NodeId]) -> Result<Plan> {
+    let arguments = |id: NodeId| {
+        (&graph[id].args[..], graph.optimises && graph[id].op == Op::Elementwise(Operation::Refine))
+    };
     let mut fuser = Fuser {
         graph,
+        guards: guards(results.iter().copied(), arguments),
         wants: BTreeMap::new(),
         crowded: FxHashMap::default(),
         drafts: Vec::new(),
@@ -104,9 +123,16 @@ impl Fuser<'_> {
                 shape: node.shape.clone(),
                 is_source: node.op == Op::Source,
                 last_use: None,
+                is_guarded: self.guards.contains_key(&id),
             });
             self.plan.slots.len() - 1
         })
+    }
+
+    /// The slot of the condition without which `id` is not needed, if there is one.
+    fn only_if(&mut self, id: NodeId) -> Option<SlotId> {
+        let condition = self.graph.base(*self.guards.get(&id)?);
+        (self.graph.constant_of(condition).is_none()).then(|| self.slot(condition))
     }
 
     fn place(&mut self, id: NodeId) -> Place {
@@ -165,6 +191,7 @@ impl Fuser<'_> {
             access,
             element: node.element,
             varies: 0,
+            only_if: None,
             site: node.site.clone(),
         });
         draft.numbers.push(number);
@@ -203,8 +230,10 @@ impl Fuser<'_> {
 
     fn should_fuse(&self, id: NodeId, demands: &[Demand]) -> bool {
         let node = &self.graph[id];
+        let is_usual = |demand: &&Demand| self.drafts[demand.draft].only_if.is_none();
         let computed: f64 = demands
             .iter()
+            .filter(is_usual)
             .map(|demand| self.drafts[demand.draft].stage.volume(used(&demand.index)))
             .sum();
         let repeated_work = f64::from(node.cost) * (computed / node.volume() - 1.0);
@@ -331,7 +360,8 @@ impl Fuser<'_> {
     /// A new stage over `shape`, and the index of its elements.
     fn draft(&mut self, root: NodeId, shape: &[usize], folded: &[usize]) -> (usize, Index) {
         let (stage, index) = stage_over(shape, folded);
-        self.drafts.push(Draft { stage, numbers: Vec::new(), wanted: 0, root });
+        let only_if = self.only_if(root);
+        self.drafts.push(Draft { stage, numbers: Vec::new(), wanted: 0, root, only_if });
         (self.drafts.len() - 1, index)
     }
 
@@ -352,13 +382,15 @@ impl Fuser<'_> {
             Op::Routine(routine) => {
                 let places: SmallVec<[Place; 2]> =
                     node.args.iter().map(|&arg| self.place(arg)).collect();
-                let reads = places.iter().map(|place| place.slot).collect();
+                let only_if = self.only_if(id);
+                let reads = places.iter().map(|place| place.slot).chain(only_if).collect();
                 self.jobs.push((
                     id,
                     Job {
                         work: Work::Routine(*routine, places),
                         reads,
                         writes: smallvec![slot],
+                        only_if,
                         site: node.site.clone(),
                     },
                 ));
@@ -380,6 +412,7 @@ impl Fuser<'_> {
                     shape,
                     is_source: false,
                     last_use: None,
+                    is_guarded: false,
                 });
                 let values = self.demand(draft, node.args[0], &index);
                 self.fill((draft, sums), id, StepKind::RunningSum, &[values], Some(access));
@@ -414,7 +447,13 @@ impl Fuser<'_> {
     fn store_totals(&mut self, id: NodeId, folded: &[usize]) {
         let node = &self.graph[id];
         let shape = &self.graph[node.args[0]].shape;
-        let key = (node.origin, node.depth, shape.clone(), Dims::from(folded));
+        let key = Sibling {
+            origin: node.origin,
+            depth: node.depth,
+            shape: shape.clone(),
+            folded: folded.into(),
+            guard: self.guards.get(&id).copied(),
+        };
         let (draft, mut index) = match self.siblings.get(&key).filter(|_| self.graph.optimises) {
             Some(&draft) => (draft, stage_over(shape, folded).1),
             None => self.draft(id, shape, folded),
@@ -439,7 +478,7 @@ impl Fuser<'_> {
     }
 
     fn finish(mut self) -> Plan {
-        for Draft { mut stage, numbers, root, .. } in self.drafts {
+        for Draft { mut stage, numbers, root, only_if, .. } in self.drafts {
             let mut positions = vec![0; numbers.len()];
             numbers
                 .iter()
@@ -459,15 +498,16 @@ impl Fuser<'_> {
                     .filter(move |step| step.writes() == writes)
                     .filter_map(|step| Some(step.memory()?.slot))
             };
-            let (reads, writes) = (slots(false).collect(), slots(true).collect());
+            let (reads, writes) = (slots(false).chain(only_if).collect(), slots(true).collect());
             let work = Work::Stage(Tiled::new(stage, self.graph.isa, &self.plan.slots));
-            self.jobs
-                .push((root, Job { work, reads, writes, site: self.graph[root].site.clone() }));
+            self.jobs.push((
+                root,
+                Job { work, reads, writes, only_if, site: self.graph[root].site.clone() },
+            ));
         }
-        // A shared pass has its first node as its root, and needs only nodes of lower depth.
         self.jobs.sort_by_key(|(root, _)| (self.graph[*root].depth, *root));
         let mut plan = self.plan;
-        plan.jobs = self.jobs.into_iter().map(|(_, job)| job).collect();
+        plan.jobs = in_order(self.jobs.into_iter().map(|(_, job)| job).collect(), plan.slots.len());
         for (number, job) in plan.jobs.iter_mut().enumerate() {
             job.reads.sort_unstable();
             job.reads.dedup();
@@ -489,4 +529,23 @@ fn stage_over(shape: &[usize], folded: &[usize]) -> (Stage, Index) {
         .map(|(dimension, &length)| new_axis(&mut stage, length, role(dimension)))
         .collect();
     (stage, index)
+}
+
+/// The jobs in their order, except that each waits for those that write what it reads.
+fn in_order(jobs: Vec<Job>, slots: usize) -> Vec<Job> {
+    let mut writers: Vec<SmallVec<[usize; 1]>> = vec![SmallVec::new(); slots];
+    for (number, job) in jobs.iter().enumerate() {
+        job.writes.iter().for_each(|&slot| writers[slot].push(number));
+    }
+    let mut pending: Vec<usize> = (0..jobs.len()).rev().collect();
+    let mut waiting: Vec<Option<Job>> = jobs.into_iter().map(Some).collect();
+    let mut ordered = Vec::with_capacity(waiting.len());
+    while let Some(&number) = pending.last() {
+        let reads = waiting[number].iter().flat_map(|job| &job.reads);
+        match reads.flat_map(|&slot| &writers[slot]).find(|&&writer| waiting[writer].is_some()) {
+            Some(&writer) => pending.push(writer),
+            None => ordered.extend(pending.pop().and_then(|number| waiting[number].take())),
+        }
+    }
+    ordered
 }

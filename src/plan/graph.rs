@@ -231,6 +231,7 @@ impl Graph {
         let inputs: f32 = arguments().map(|arg| arg.cost).sum();
         let (cost, ends_stage) = match op {
             Op::View(_) => (inputs * share().min(1.0), false),
+            Op::Elementwise(Operation::Refine) => (self.nodes[args[2]].cost + 1.0, false),
             Op::Elementwise(operation) => (inputs + operation_cost(operation), false),
             Op::Gather => (self.nodes[args[1]].cost + 4.0, false),
             Op::Reduce(..) => ((inputs + 1.0) * share(), true),

@@ -7,6 +7,7 @@ mod affine;
 mod elementwise;
 mod fuse;
 mod graph;
+mod guards;
 mod print;
 mod product;
 mod program;
@@ -19,6 +20,7 @@ pub use affine::{Affine, Index};
 pub use fuse::schedule;
 pub use graph::{External, Graph, NodeId, Op, Routine};
 pub use program::{Instruction, Parameter, Program};
+pub use reduce::SHORT_DOT;
 pub use stage::{Role, StepKind};
 pub use tile::{CACHED, Tiled};
 
@@ -47,6 +49,8 @@ pub struct Slot {
     pub is_source: bool,
     /// The last job that uses it, unless it outlives the plan.
     pub last_use: Option<usize>,
+    /// Whether the job that fills it may be skipped.
+    pub is_guarded: bool,
 }
 
 impl Slot {
@@ -68,6 +72,8 @@ pub struct Job {
     pub work: Work,
     pub reads: SmallVec<[SlotId; 4]>,
     pub writes: SmallVec<[SlotId; 1]>,
+    /// A slot of `bool`. The job is skipped unless one of them is true.
+    pub only_if: Option<SlotId>,
     pub site: Site,
 }
 

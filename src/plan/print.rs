@@ -22,6 +22,10 @@ impl fmt::Display for Plan {
                 })
                 .collect();
             write!(f, "stage {}: {}", number + 1, made.join(", "))?;
+            if let Some(flags) = job.only_if {
+                writeln!(f, ", only where {} asks for care", self.name(flags))?;
+                continue;
+            }
             match &job.work {
                 Work::Stage(tiled) => self.stage(f, tiled)?,
                 Work::Routine(routine, places) => {
@@ -100,6 +104,7 @@ impl Plan {
                     format!("{}[{}]", self.name(access.slot), letters(access.position.axes()))
                 })
                 .unwrap_or_default(),
+            _ if stage.steps[k].only_if.is_some() => "a careful value".into(),
             _ => format!("v{k}"),
         };
         let folded = letters(stage.those(|axis| axis.role == Role::Folded));
@@ -109,6 +114,7 @@ impl Plan {
             let name = |reducer| format!("{reducer:?}").to_lowercase();
             let (result, work) = match *kind {
                 StepKind::Constant(_) | StepKind::Load => continue,
+                _ if step.only_if.is_some() => continue,
                 StepKind::Iota => (value(k), format!("position along {}", letters(step.varies))),
                 StepKind::Gather(_) => (value(k), format!("gather from {slot} at {args}")),
                 StepKind::Apply(operation) => (value(k), format!("{operation}({args}): {element}")),

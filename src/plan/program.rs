@@ -41,6 +41,8 @@ pub struct Instruction {
     pub operands: [usize; 4],
     pub parameter: Parameter,
     pub fresh: bool,
+    /// The entry of a `bool`. The instruction is skipped unless that is true.
+    pub only_if: Option<usize>,
     pub step: usize,
 }
 
@@ -139,7 +141,7 @@ impl Program {
         // For each step, its last user and its part of the scratch memory.
         let mut lives = vec![(0, None); steps.len()];
         for (k, step) in steps.iter().enumerate() {
-            step.args.iter().for_each(|&arg| lives[arg].0 = k);
+            step.args.iter().chain(&step.only_if).for_each(|&arg| lives[arg].0 = k);
         }
         for (k, step) in steps.iter().enumerate() {
             let value = match homes[k] {
@@ -160,7 +162,7 @@ impl Program {
             };
             compiler.values.push(value);
             compiler.step(k, homes[k], &homes);
-            for &arg in &step.args {
+            for &arg in step.args.iter().chain(&step.only_if) {
                 let (last, part) = &mut lives[arg];
                 compiler.free.extend(part.take_if(|_| *last == k));
             }
@@ -235,7 +237,8 @@ impl Compiler<'_> {
     ) -> &mut Instruction {
         let (rows, columns) = (nest.rows.length as f64, nest.columns.length as f64);
         let remainder = (nest.columns.length % 8) as f64;
-        self.program.cycles += nest.calls() as f64
+        let only_if = self.stage.steps[k].only_if.map(|test| self.values[test].entry);
+        self.program.cycles += if only_if.is_some() { 0.0 } else { nest.calls() as f64 }
             * (25.0 + rows * (per_row + remainder * (1.0 + per_element) + columns * per_element));
         let operands = [0, 1, 2, 3].map(|k| operands.get(k).map_or(0, |operand| operand.entry));
         self.program.instructions.push_mut(Instruction {
@@ -244,6 +247,7 @@ impl Compiler<'_> {
             operands,
             parameter: Parameter::Fixed(0),
             fresh: false,
+            only_if,
             step: k,
         })
     }

@@ -1,16 +1,16 @@
 //! Reductions, and their rewrites: nested ones merge, and sums absorb casts and products.
 
 use super::affine::{Affine, Index};
-use super::elementwise::{Args, product_bounds, within};
+use super::elementwise::{Args, exact_range, product_bounds, within};
 use super::graph::{Bounds, Graph, NodeId, Op};
 use super::views::inverse;
 use crate::array::Dims;
 use crate::kernels::ElementType::{self, *};
-use crate::kernels::{Binary, Operation, RESCALE, Reducer};
+use crate::kernels::{Binary, Operation, Reducer};
 use crate::words::Reduction;
 
 /// Up to this many products of `f32` are summed in `f32`, as BLAS would.
-const SHORT_DOT: f64 = 512.0;
+pub const SHORT_DOT: f64 = 512.0;
 
 impl Graph {
     /// Reduces the dimensions `axes`, which rise. A position is found along just one.
@@ -88,6 +88,15 @@ impl Graph {
             return self.filled(reducer.identity(element), &shape);
         }
         self.add(Op::Scatter(reducer, axis), &[id, labels], element, shape)
+    }
+
+    /// Whether an `f64` holds exactly the sum of up to `count` copies of any value of `id`.
+    pub fn has_exact_multiples(&mut self, id: NodeId, count: usize) -> bool {
+        let narrow = self.before_cast(id).unwrap_or(id);
+        let digits =
+            if self[narrow].element == F32 { exact_range(F32) } else { self[narrow].bounds };
+        let sums = digits.map(|digits| product_bounds(digits, (0, count as i128)));
+        count <= 1 || within(sums, exact_range(F64))
     }
 
     fn count(&self, id: NodeId, axes: &[usize]) -> f64 {
@@ -206,23 +215,13 @@ impl Graph {
         if factors[0] != factors[1] {
             return Some(self.dot(Reducer::Dot, &factors, axes));
         }
-        let (reducer, root) = self.rescaled(factors[0]).unwrap_or((Reducer::Distance, factors[0]));
-        Some(match self.operands(root, |operation| operation == Operation::Binary(Binary::Sub)) {
-            Some(sides) => self.dot(reducer, &sides, axes),
-            None if reducer == Reducer::Distance => self.dot(Reducer::Dot, &factors, axes),
-            None => {
-                let zeros = self.filled(0.0, &self[root].shape.clone());
-                self.dot(reducer, &[root, zeros], axes)
-            }
-        })
-    }
-
-    /// If `id` is a node that is rescaled for a safe sum of squares, the reducer that does so itself, and that node.
-    fn rescaled(&mut self, id: NodeId) -> Option<(Reducer, NodeId)> {
-        let factors = self.factors(id)?;
-        let scale = self.constant_of(factors[1])?.get::<f64>()?;
-        let known = [(Reducer::Magnified, RESCALE), (Reducer::Shrunk, RESCALE.recip())];
-        Some((known.into_iter().find(|known| known.1 == scale)?.0, factors[0]))
+        Some(
+            match self.operands(factors[0], |operation| operation == Operation::Binary(Binary::Sub))
+            {
+                Some(sides) => self.dot(Reducer::Distance, &sides, axes),
+                None => self.dot(Reducer::Dot, &factors, axes),
+            },
+        )
     }
 
     fn dot(&mut self, reducer: Reducer, args: &[NodeId], axes: &[usize]) -> NodeId {

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::guards::guards;
 use super::{Affine, SlotId};
 use crate::array::Dims;
 use crate::diagnostic::Site;
@@ -70,6 +71,8 @@ pub struct Step {
     pub element: ElementType,
     /// The axes along which its value changes. It is computed just once along the others.
     pub varies: Axes,
+    /// An earlier step that gives one `bool` for the tile. This one is skipped unless that is true.
+    pub only_if: Option<usize>,
     pub site: Site,
 }
 
@@ -126,6 +129,32 @@ impl Stage {
                 _ if step.writes() => outer,
                 _ => varies,
             };
+        }
+    }
+
+    /// Lets a tile skip the careful side of each `Refine` whose condition is false all over it.
+    pub fn add_guards(&mut self) {
+        let is_refine = |step: &Step| matches!(step.kind, StepKind::Apply(Operation::Refine));
+        if !self.steps.iter().any(is_refine) {
+            return;
+        }
+        let old = std::mem::take(&mut self.steps);
+        let results = (0..old.len()).filter(|&k| old[k].writes());
+        let guards = guards(results, |k| (&old[k].args[..], is_refine(&old[k])));
+        let mut positions = Vec::with_capacity(old.len());
+        for (k, step) in old.iter().enumerate() {
+            positions.push(self.steps.len());
+            // The test of a condition directly follows it.
+            let only_if = guards.get(&k).map(|&condition| positions[condition] + 1);
+            let args = step.args.iter().map(|&arg| positions[arg]).collect();
+            self.steps.push(Step { args, only_if, ..step.clone() });
+            if guards.values().any(|&condition| condition == k) {
+                let (kind, args) = (
+                    StepKind::Reduce(Reducer::Max, step.varies),
+                    smallvec::smallvec![positions[k]],
+                );
+                self.steps.push(Step { kind, args, access: None, varies: 0, ..step.clone() });
+            }
         }
     }
 

@@ -46,6 +46,7 @@ impl Tiled {
     pub(super) fn new(mut stage: Stage, isa: Isa, slots: &[Slot]) -> Self {
         stage.settle();
         stage.merge_axes();
+        stage.add_guards();
         let order = memory_order(&stage);
         let all = stage.those(|_| true);
         // Any axis may be the one that kernels run along. The cheapest wins.
@@ -204,7 +205,7 @@ fn shape_along(stage: &Stage, memory_order: &[usize], along: usize) -> Shape {
         .steps
         .iter()
         .zip(homes(stage, &shape.order))
-        .filter(|(_, home)| *home == Home::Temporary)
+        .filter(|(step, home)| *home == Home::Temporary && step.only_if.is_none())
     {
         match temporaries.iter_mut().find(|known| known.0 == step.varies) {
             Some(known) => known.1 = known.1.max(step.element.size()),

@@ -20,6 +20,13 @@ pub fn fault(site: &Site, operation: Operation, args: &[Scalar]) -> Error {
         Operation::Binary(Binary::Unwrapped) => {
             overflow(format!("the exact result is about {:.3e}", b.number().real()))
         }
+        Operation::Binary(Binary::RoundWhole) => site
+            .error(
+                Code::Overflow,
+                format!("overflows {}", a.element()),
+                format!("{a} rounds to a number that does not fit"),
+            )
+            .help("cast with `:f64` first, for a rounded result"),
         Operation::Binary(Binary::Index) => {
             out_of_range("index", format!("the dimension has length {b}"))
         }

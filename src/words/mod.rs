@@ -108,12 +108,17 @@ pub enum Rule {
     Like,
     /// Does nothing to an integer, and refuses any other type.
     Integer,
+    /// Rounds integers to a power of ten. For any other type it gives its second operand.
+    RoundWhole,
     Reduce(Reduction),
     /// A reduction that has no result for nothing.
     Extreme(Reduction),
-    Mean,
-    /// `√(Σ|target|² / n)` of widened values that come from `x`, in the precision of `x`.
-    RootOfSquares,
+    Mean(Reduction),
+    /// The sum of the squared deviations from the mean, over the operand, or the root of that.
+    Variance {
+        root: bool,
+    },
+    Norm,
     Quantile,
     RunningSum,
     Sort,
@@ -148,10 +153,13 @@ pub enum Reduction {
     NanMax,
     ArgMin,
     ArgMax,
+    /// Of `f64`. Equal values have that mean, and a mean that fits does not overflow on the way.
+    Mean,
+    NanMean,
 }
 
 impl Reduction {
-    /// What combines its results for parts of a dimension, unless it gives a position.
+    /// What combines its results for parts of a dimension, if one reducer does.
     pub fn reducer(self) -> Option<Reducer> {
         match self {
             Self::Sum | Self::WrappingSum => Some(Reducer::Sum),
@@ -160,7 +168,7 @@ impl Reduction {
             Self::Max => Some(Reducer::Max),
             Self::NanMin => Some(Reducer::NanMin),
             Self::NanMax => Some(Reducer::NanMax),
-            Self::ArgMin | Self::ArgMax => None,
+            Self::ArgMin | Self::ArgMax | Self::Mean | Self::NanMean => None,
         }
     }
 }

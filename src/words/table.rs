@@ -127,6 +127,7 @@ const ELEMENTWISE: &[Primitive] = words! {
     "c128" Rule::Cast(ElementType::C128), "Casts to a complex number of two `f64`." ["2 :c128 => 2.0+0.0i"]
     "_float" Rule::ToFloat, "" []
     "_integer" Rule::Integer, "" []
+    "_round_whole(tens, otherwise)" Rule::RoundWhole, "" []
     "_wide" Rule::Widen, "" []
     "_like(x)" Rule::Like, "" []
 };
@@ -144,7 +145,11 @@ const ALONG_THE_TOP: &[Primitive] = words! {
     "argmax" Rule::Extreme(Reduction::ArgMax), "The first position of `:max`." ["[3, 7, 7] :argmax => 1"]
     "nanmin" Rule::Extreme(Reduction::NanMin), "`:min`, skipping NaN." ["[2, nan, 1] :nanmin => 1.0"]
     "nanmax" Rule::Extreme(Reduction::NanMax), "`:max`, skipping NaN." ["[2, nan, 1] :nanmax => 2.0"]
-    "mean" Rule::Mean, "The mean. Of nothing, NaN." ["[[1, 2], [3, 5]] :mean => [2.0, 3.5]"]
+    "mean" Rule::Mean(Reduction::Mean),
+        "The mean. Of equal values, that value. Of nothing, NaN."
+        ["[[1, 2], [3, 5]] :mean => [2.0, 3.5]", "[0.1, 0.1, 0.1] :mean => 0.1"]
+    "nanmean" Rule::Mean(Reduction::NanMean), "`:mean`, skipping NaN." ["[1, nan, 2] :nanmean => 1.5"]
+    "norm" Rule::Norm, "The Euclidean norm." ["[3, 4] :norm => 5.0"]
     "quantile(q)" Rule::Quantile,
         "The quantile for a scalar `q` in 0 to 1, interpolated linearly. NaN wins. Of nothing, an error."
         ["[40, 10, 30, 20] :quantile(0.25) => 17.5"]
@@ -158,7 +163,8 @@ const ALONG_THE_TOP: &[Primitive] = words! {
     "sum_by(labels, k)" Rule::SumBy,
         "Adds up the slices that share a label in `0..k`: `[n]…` to `[k]…`. A scalar is repeated."
         ["[1, 2, 3] :sum_by([0, 2, 0], 3) => [4, 0, 2]", "1 :sum_by([0, 1, 1], 2) => [1, 2]"]
-    "_root_of_squares(x, n)" Rule::RootOfSquares, "" []
+    "_variance(n)" Rule::Variance { root: false }, "" []
+    "_deviation(n)" Rule::Variance { root: true }, "" []
     "_peak" Rule::Reduce(Reduction::Max), "" []
 };
 
@@ -173,7 +179,7 @@ const MATRICES: &[Primitive] = words! {
         "The eigenvectors, as columns in the order of `:eigenvalues`, each with its largest entry positive."
         ["[[1, 0], [0, 5]] :eigenvectors => [[0.0, 1.0], [1.0, 0.0]]"]
     "solve(b)" Rule::Solve,
-        "`x` with `A·x = b`, for a square matrix and a vector or matrix `b`. A singular matrix is an error."
+        "`x` with `A·x = b`, for a square matrix and a vector or matrix `b`. A matrix that is singular to within rounding, once its rows and columns are scaled, is an error."
         ["[[2, 0], [1, 4]] :solve([2, 9]) => [1.0, 2.0]"]
     "nnz" Rule::Nnz, "The number of elements that are not zero, over all dimensions." ["[[1, 0], [2, 3]] :nnz => 3"]
     "sparse" Rule::Sparse,

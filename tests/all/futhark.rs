@@ -2,21 +2,25 @@
 
 use std::process::Command;
 
-use dimstack::{Array, Backend, ElementType, Location, Options, Program, SyncedArray};
+use dimstack::{Array, Backend, ElementType, Input, Location, Options, Program, SyncedArray};
 
 use crate::common::{Finished, Folder, NO_INPUTS, dimstack, finish};
 use crate::{examples, language, synced};
 
-/// The words' examples that Futhark can express, and the language's own, as one program with a result for each.
-fn all_examples() -> (String, Vec<&'static str>) {
+/// The words' examples that Futhark can express, and the language's own, each with its result.
+fn examples() -> impl Iterator<Item = (&'static str, &'static str)> {
     let words = dimstack::vocabulary()
         .into_iter()
         .filter(|word| !["eigenvalues", "eigenvectors", "solve"].contains(&&*word.name));
-    let examples = words
+    words
         .flat_map(|word| word.examples)
         .map(|example| (example.program, example.result))
-        .chain(language::RESULTS.iter().copied());
-    examples
+        .chain(language::RESULTS.iter().copied())
+}
+
+/// The examples as one program, with a result for each.
+fn all_examples() -> (String, Vec<&'static str>) {
+    examples()
         .enumerate()
         .map(|(k, (program, result))| {
             (format!("DEF e{k} {program} END 0 :e{k} OUT r{k}\n"), result)
@@ -45,6 +49,27 @@ fn every_example_holds_on_c_and_multicore() {
             .run_with(&Options::default().futhark(backend), NO_INPUTS)
             .unwrap();
         assert_eq!(outputs.iter().map(|(_, value)| value.to_string()).collect::<Vec<_>>(), results);
+    }
+}
+
+/// The compiler works out a program's literals itself, so only inputs reach the compiled code.
+#[test]
+#[ignore = "needs the Futhark compiler"]
+fn every_example_holds_with_its_literal_as_an_input() {
+    let options = Options::default().futhark(Backend::C);
+    for batch in examples().collect::<Vec<_>>().chunks(24) {
+        let (mut program, mut inputs) = (String::new(), Vec::new());
+        for (k, (example, _)) in batch.iter().enumerate() {
+            let mut splits = example.match_indices(' ').map(|(at, _)| example.split_at(at));
+            let (input, words) =
+                splits.find_map(|(first, rest)| Some((Input::literal(first).ok()?, rest))).unwrap();
+            program += &format!("DEF e{k} {words} END x{k} :e{k} OUT r{k}\n");
+            inputs.push((format!("x{k}"), input));
+        }
+        let outputs = Program::parse(&program).unwrap().run_with(&options, inputs).unwrap();
+        for (k, (example, result)) in batch.iter().enumerate() {
+            assert_eq!(outputs.get(&format!("r{k}")).unwrap().to_string(), *result, "{example}");
+        }
     }
 }
 

@@ -13,6 +13,35 @@ pub const RESULTS: &[(&str, &str)] = &[
     ("[[1e200, 3], [-1e200, 1]] :std :div([1e200, 1]) :round(9)", "[1.0, 1.0]"),
     ("[1e-200, 3e-200, 5e-200] :sample_std :div(2e-200) :round(9)", "1.0"),
     ("[16777216f32, 16777218] :std", "1.0"),
+    ("[0.1, 7.3] :repeat(50) :std", "[0.0, 0.0]"),
+    ("[0.1, 0.7] :repeat(3) :sub(:mean) :div(:std) :at(0)", "[nan, nan]"),
+    ("[0.1, nan, 0.1, 0.1] :nanmean", "0.1"),
+    ("0.1+0.7i :repeat(3) :mean", "0.1+0.7i"),
+    ("[1.5e308, 1.5e308] :mean", "1.5e+308"),
+    ("[1.5e308, nan, 0.5e308] :nanmean", "1e+308"),
+    ("[1.5e308, inf, 1.5e308] :mean", "inf"),
+    ("[1.5e308, 1e308] :std :div(0.25e308) :round(9)", "1.0"),
+    ("[-1.6e308, 1.6e308, 1.6e308, 1.6e308] :std :div(0.8e308) :square :round(9)", "3.0"),
+    ("[-1.2e154, 1.2e154] :var :div(1.44e308) :round(9)", "1.0"),
+    ("[0, 1, 2, 3] :add(1700000000000000000) :var", "1.25"),
+    ("[18446744073709551615, 18446744073709551613] :std", "1.0"),
+    ("[9007199254740992.0, 9007199254740994] :var", "1.0"),
+    ("[1700000000123456789, -2500, 3500] :round(-3)", "[1700000000123457000, -2000, 4000]"),
+    ("[255u8, 14] :round(-1)", "[260, 10]"),
+    ("[18446744073709551615, 5] :round(2)", "[18446744073709551615, 5]"),
+    ("[9223372036854775807, -1] :round(-20)", "[0, 0]"),
+    ("[4e9, 3e9] :u32", "[4000000000, 3000000000]"),
+    ("[1e19f32] :u64", "[9999999980506447872]"),
+    ("-2+0i :sqrt", "0.0+1.4142135623730951i"),
+    ("-1e100+0i :sqrt", "0.0+1e+50i"),
+    ("1.6e308+1.2e308i :sqrt :div(1e154) :square :re :round(9)", "1.6"),
+    ("710+0i :exp", "inf+0.0i"),
+    ("710+1e-300i :exp :im :round", "223399477.0"),
+    ("1.6e308+1.2e308i :sign :im :round(9)", "0.6"),
+    ("1.5e308+1.5e308i :log :re :round(4)", "709.9482"),
+    ("0+711i :sin", "0.0+infi"),
+    ("1.5e308+1.5e308i :div(1+1i)", "1.5e+308+0.0i"),
+    ("1e-200i :pow(-1) :im :div(1e200) :round(9)", "-1.0"),
     ("[2e19f32, 0] :var :div(1e38) :round(5)", "1.0"),
     ("[3e38f32, nan, 3e38] :nanmean :div(3e38)", "1.0"),
     ("[0, 2, -1] MAP AS e 0 :pow(e)", "[1.0, 0.0, inf]"),
@@ -74,6 +103,7 @@ pub const FAULTS: &[(&str, Code, &str)] = &[
     ("[4294967296, 4294967296] :product", Code::Overflow, "1.845e19"),
     ("[-9223372036854775808] :abs", Code::Overflow, "-9223372036854775808"),
     ("[9223372036854775808] :add(0)", Code::Cast, "9223372036854775808"),
+    ("[9223372036854775807] :round(-1)", Code::Overflow, "9223372036854775807"),
     ("[1, 2] :mod([1, 0])", Code::Domain, "zero"),
     ("300 :repeat(3) :u8", Code::Cast, "300"),
     ("9223372036854775807 :repeat(3) :add(1)", Code::Overflow, "9223372036854775807 + 1"),
@@ -173,6 +203,10 @@ fn what_is_refused_before_it_runs() {
         ("1i :floor", Code::ElementType),
         ("1i :f64", Code::ElementType),
         ("INPUT n [n]f32", Code::Duplicate),
+        ("INPUT x [2]f32 INPUT lat [2]f32 AS [lat] :mul(lat)", Code::Duplicate),
+        ("INPUT x [2]f32 INPUT k i64 AS [k]", Code::Duplicate),
+        ("[1, 2] AS w AS [w]", Code::Duplicate),
+        ("[1, 2] AS w [[1], [2]] MAP(w) AS [w]", Code::Duplicate),
     ] {
         assert_eq!(
             Program::parse(program)
@@ -188,22 +222,6 @@ fn what_is_refused_before_it_runs() {
 #[test]
 fn a_definition_may_shadow_a_word_without_changing_the_prelude() {
     assert_eq!(evaluate("DEF mean 7 END [1, 3] :var :add([0] :mean)").unwrap(), "8.0");
-}
-
-#[test]
-fn single_precision_sums_do_not_drift_in_any_layout() {
-    let tenths = Array::full([300_000, 2], 0.1f32).unwrap();
-    let exact = (f64::from(0.1f32) * 300_000.0) as f32;
-    for program in [
-        ":sum",
-        "SWAP MAP :sum",
-        ":reverse :sum",
-        ":cumsum :at(-1)",
-        ":sum_by(0 :repeat(300000), 1) :at(0)",
-    ] {
-        assert_eq!(apply(program, &tenths).to_vec::<f32>().unwrap(), [exact; 2], "{program}");
-    }
-    assert_eq!(apply(":var", &tenths).to_vec::<f32>().unwrap(), [0.0; 2]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The tests that use only what is public. They are one binary, so that they are linked once.
 
+mod accuracy;
 mod arrays;
 mod cli;
 mod common;

@@ -140,6 +140,7 @@ impl Evaluator<'_> {
             sources.chain(grains.iter().flatten().cloned()).flatten().chain([1]).collect();
         units.sort_unstable();
         units.dedup();
+        let mut least_read = f64::INFINITY;
         let mut best: Option<(Vec<Goal>, usize, f64)> = None;
         for (goals, &unit) in self
             .ways(goals)
@@ -174,7 +175,12 @@ impl Evaluator<'_> {
                 let cost = (needs.cost * (1.0 + uncached) + written.sum::<f64>() + OVERHEAD)
                     * length as f64
                     / count as f64;
-                if best.as_ref().is_none_or(|best| cost < best.2) {
+                // Fewer blocks are no reason to read chunks twice.
+                let reads = needs.cost / count as f64 * length as f64;
+                if best.as_ref().is_none_or(|best| {
+                    (cost < best.2 && reads <= 1.3 * least_read) || 1.3 * reads < least_read
+                }) {
+                    least_read = reads;
                     best = Some((goals.clone(), count, cost));
                 }
             }

@@ -7,7 +7,7 @@ use crate::engine::evaluate::Evaluator;
 use crate::engine::product::mirror;
 use crate::kernels::ElementType::{self, F32, F64, I64, U32};
 use crate::kernels::{Binary, Operation, Reducer, Unary};
-use crate::plan::{NodeId, Op, Routine};
+use crate::plan::{NodeId, Op, Routine, SHORT_DOT};
 use crate::sparse::{Pattern, product};
 use crate::words::Reduction;
 
@@ -78,7 +78,7 @@ impl Evaluator<'_> {
         };
         let (element, inner) = (self.graph[nodes[0]].element, self.graph[id].shape[axis]);
         let product = match element {
-            F32 if !has_fill => in_type(self, F32)?,
+            F32 if !has_fill && self.longest_sum(&sides) as f64 <= SHORT_DOT => in_type(self, F32)?,
             _ if !element.is_whole() => in_type(self, element.widest())?,
             _ if self.is_exact_in_floats(&sides, inner)? => in_type(self, F64)?,
             _ if has_fill => return Ok(None),
@@ -99,6 +99,16 @@ impl Evaluator<'_> {
             _ if dense != product => self.graph.stored_as(Op::Sparsify, result),
             _ => result,
         }))
+    }
+
+    /// At most how many terms an element of the product has.
+    fn longest_sum(&self, sides: &[Side]) -> usize {
+        let longest = |side: &Side| match side {
+            Side::Dense(node) => self.graph[*node].shape[1],
+            Side::Sparse(form) if form.transposed => form.pattern.lines(),
+            Side::Sparse(form) => form.pattern.spans().map(|line| line.1.len()).max().unwrap_or(0),
+        };
+        sides.iter().map(longest).min().unwrap_or(0)
     }
 
     /// Whether every sum of `length` products of the sides' integers is exact as an `f64`.
