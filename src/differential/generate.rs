@@ -17,14 +17,14 @@ const LARGEST: f64 = 2000.0;
 
 /// In these, `#` is a small number, `~` a small one of either sign, `$` a name, and `@` an operand.
 const MOVING: &str = "SWAP|SWAP|SWAP|MAP|MAP|MAP|MAP|MAP($)|MAP($)|RET|RET|RET|ROT|ROLL(#)|:permute(1, 2, 0)|:permute(2, 1, 0, 3)|:transpose\
-    |AS a|AS b|AS [p][q]|$|$|:reverse|:at(~)|:at([0, -1, 0])|:at([[1, 0], [0, 0]])|:slice(~)|:slice(~, ~)|:slice(#, 9999, #)\
+    |AS a|AS b|OUT r#|OUT r#|OUT r# $|AS [p][q]|$|$|:reverse|:at(~)|:at([0, -1, 0])|:at([[1, 0], [0, 0]])|:slice(~)|:slice(~, ~)|:slice(#, 9999, #)\
     |:slice(0, :length :sub(1))|:flatten|:flatten|:split(#)|:windows(#)|:repeat(#)|:diagonal|:length :iota|:concat(@)|:concat(@)\
     |:sparse|:dense|:neg|:abs|:add(@)|:add(@)|:sub(@)|:sub(@)|:mul(@)|:mul(@)|:square|:minimum(@)|:maximum(@)|:clip(-1, 2)|:re|:im|:conj\
     |:sum|:sum|:sum|:min|:max|:nansum|:nanmin|:nanmax|:cumsum|:sort|:mean|:median|:quantile(0.3)|:nanmean|:sub(:mean)|:div(#)|:tanh|:sin|:cos\
     |:matmul($)|:matmul($)|:matmul(SWAP)|:matmul($ SWAP)|:gram|:trace|:mul(@) :sum|:sub(@) :square :sum|:f32|:f64|:c64|:c128|:f32.sum|:f64.sum\
     |:sum_by(:length :iota :mod(3), 3)|:at(:length :iota :reverse)|:filter(:length :iota :mod(3))|MAP AS r $ MAP :mul(r) :sum RET RET\
     |TIMES(#) :reverse :add(@) RET|TIMES(2) :sub(:max) RET|AS c TIMES(3) c :neg AS c :add(1) UNTIL($ :nnz :gt(#)) :add(c)";
-const ON_EXACT: &str = ":sign|:floor|:ceil|:round|:round(1)|:isnan|:not|:mod(@)|:eq(@)|:ne(@)|:lt(@)|:le(@)|:gt(@)|:ge(@)|:and(@)|:or(@)\
+const ON_EXACT: &str = ":sign|:floor|:ceil|:round|:round(~)|:isnan|:not|:mod(@)|:eq(@)|:ne(@)|:lt(@)|:le(@)|:gt(@)|:ge(@)|:and(@)|:or(@)\
     |:select(@, @)|:gt(0) :select($, ~)|:bool|:i8|:i16|:i32|:i64|:u8|:u16|:u32|:u64|:f16|:product|:any|:all|:argmin|:argmax|:argsort\
     |:at(:argsort)|:at(:argmax)|:var|:std|:sample_var|:sample_std|:norm|:softmax|:nnz|:density|:sparsity|:div(:abs :add(1))|:div(:sum)\
     |:abs :sqrt|:abs :log|:abs :log2|:abs :log10|:abs :log1p|:exp|:abs :pow(@ :abs)|:pow(~)|:pow(-0.5)|:abs :arg|:filter(:gt(0))|:filter(MAP :sum :gt(0))\
@@ -43,7 +43,15 @@ pub struct Case {
 
 impl Case {
     pub fn text(&self) -> String {
-        self.words.join(" ")
+        let text = self.words.join(" ");
+        if !text.contains("OUT") {
+            return text;
+        }
+        let count =
+            |words: [&str; 2]| words.map(|word| text.matches(word).count()).iter().sum::<usize>();
+        let open = count(["MAP", "TIMES"])
+            .saturating_sub(count(["RET", "UNTIL"]) + text.matches("(MAP").count());
+        format!("{text}{} OUT last", " RET".repeat(open))
     }
 
     pub fn inputs(&self) -> Vec<(&'static str, Input)> {
@@ -152,7 +160,8 @@ pub fn case(seed: u64, volume: usize) -> Case {
             if is_exact && rng.u8(..3) == 0 { pick(rng, ON_EXACT) } else { pick(rng, MOVING) };
         case.words.push(expand(rng, template));
         match attempt(&case, 4 * volume) {
-            Some(Ok(result)) => {
+            Some(Ok(results)) => {
+                let result = &results[results.len() - 1];
                 let parts = || {
                     result.scalars().flat_map(|value| {
                         [value.number().complex().re, value.number().complex().im]
@@ -210,7 +219,7 @@ fn attempt(case: &Case, volume: usize) -> Option<Outcome> {
     };
     steps.iter().all(|step| size(step) <= volume as f64).then_some(())?;
     let result = run(
-        &program,
+        &case.text(),
         &super::plain(Options::default().memory(64 * volume as u64 + (1 << 20))),
         case.inputs(),
     );

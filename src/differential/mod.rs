@@ -4,6 +4,7 @@
 
 mod generate;
 
+use std::cell::Cell;
 use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -14,13 +15,53 @@ use self::generate::{Case, case};
 use crate::kernels::{Isa, Threads};
 use crate::sparse::{Batches, TripletSource, TripletStream, Triplets};
 use crate::{
-    Array, Backend, ChunkStore, Code, Coo, ElementType, Input, Options, Program, Proxy, Result,
+    Array, ArrayFile, Backend, ChunkStore, Code, Coo, ElementType, Format, Input, Options, Program,
+    Proxy, ReadOptions, Result,
 };
 
-type Outcome = Result<Array>;
+/// Every result of a program.
+type Outcome = Result<Vec<Array>>;
 
-fn run(program: &Program, options: &Options, inputs: Vec<(&str, Input)>) -> Outcome {
-    program.run_with(options, inputs)?.into_array()
+/// At most this share of the runs under a tiny budget may be refused.
+const MOST_REFUSED: f64 = 0.3;
+
+/// Parses afresh, so that no plan is kept from another way of running.
+fn run(text: &str, options: &Options, inputs: Vec<(&str, Input)>) -> Outcome {
+    let results = Program::parse(text)?.run_with(options, inputs)?;
+    results.iter().map(|(_, value)| value.to_array()).collect()
+}
+
+/// The same, with about half of the results going through files.
+fn run_into_files(
+    text: &str,
+    options: &Options,
+    inputs: Vec<(&str, Input)>,
+    rng: &mut Rng,
+) -> Outcome {
+    let (program, folder) = (Program::parse(text)?, tempfile::tempdir()?);
+    let path = |k: usize| folder.path().join(format!("{k}.npy"));
+    let files = (0..program.check(inputs.clone())?.len())
+        .map(|k| if rng.bool() { ArrayFile::open(path(k), Format::Npy) } else { Ok(None) });
+    let mut files = files.collect::<Result<Vec<_>>>()?;
+    let held = program.run_into(
+        options,
+        inputs,
+        &mut Vec::from_iter(files.iter_mut().map(Option::as_mut)),
+    )?;
+    let mut held = held.iter();
+    let read = |(k, file): (usize, Option<ArrayFile>)| match file {
+        Some(file) => {
+            file.finish()?.commit()?;
+            ReadOptions::default()
+                .read(path(k))?
+                .input
+                .value()
+                .expect("a file has values")
+                .to_array()
+        }
+        None => held.next().expect("a result without a file is returned").1.to_array(),
+    };
+    files.into_iter().enumerate().map(read).collect()
 }
 
 /// One thread, and neither rewrites nor fusion.
@@ -30,12 +71,19 @@ fn plain(mut options: Options) -> Options {
 }
 
 fn compare(got: &Outcome, want: &Outcome, tolerance: f64) -> std::result::Result<(), String> {
-    let (got, want) = match (got, want) {
-        (Ok(got), Ok(want)) => (got, want),
-        (Err(_), Err(_)) => return Ok(()),
-        (Err(error), _) => return Err(format!("it fails: {error}")),
-        (_, Err(error)) => return Err(format!("it should fail: {error}")),
-    };
+    match (got, want) {
+        (Ok(got), Ok(want)) if got.len() == want.len() => {
+            got.iter().zip(want).try_for_each(|(got, want)| compare_arrays(got, want, tolerance))
+        }
+        (Ok(got), Ok(want)) => Err(format!("it has {} results, not {}", got.len(), want.len())),
+        (Err(got), Err(want)) if got.code() == want.code() => Ok(()),
+        (Err(got), Err(want)) => Err(format!("it fails with {got}\n  and should with {want}")),
+        (Err(error), _) => Err(format!("it fails: {error}")),
+        (_, Err(error)) => Err(format!("it should fail: {error}")),
+    }
+}
+
+fn compare_arrays(got: &Array, want: &Array, tolerance: f64) -> std::result::Result<(), String> {
     if (got.element(), got.shape()) != (want.element(), want.shape()) {
         return Err(format!("it gives {got:?}, not {want:?}"));
     }
@@ -116,10 +164,16 @@ fn stream(matrix: &Coo, batch: usize) -> TripletStream {
     }
 }
 
+/// How many runs there have been under a tiny budget, and how many of them were refused.
+#[derive(Default)]
+struct Refusals {
+    runs: Cell<u32>,
+    refused: Cell<u32>,
+}
+
 /// Runs a case in every way that the engine has, and says how one differs.
-fn try_engine(case: &Case, seed: u64) -> std::result::Result<(), String> {
-    let rng = &mut Rng::with_seed(seed);
-    let Ok(program) = Program::parse(&case.text()) else { return Ok(()) };
+fn try_engine(case: &Case, seed: u64, refusals: &Refusals) -> std::result::Result<(), String> {
+    let (rng, program) = (&mut Rng::with_seed(seed), case.text());
     let want = run(&program, &plain(Options::default()), case.inputs());
     let threads = |count| Options::default().threads(NonZeroUsize::new(count).expect("not zero"));
     let agree = |way: &str, got: &Outcome| {
@@ -140,7 +194,7 @@ fn try_engine(case: &Case, seed: u64) -> std::result::Result<(), String> {
 
     let bytes = |array: &Array| (array.len() * array.element().size()) as u64;
     let tiny = threads(2).memory(
-        want.as_ref().map_or(0, bytes) * 3 / 2
+        want.iter().flatten().map(bytes).sum::<u64>() * 3 / 2
             + case.inputs[2..].iter().map(|input| bytes(&input.1)).sum::<u64>()
             + bytes(&case.inputs[0].1) / rng.u64(1..8)
             + 256,
@@ -153,8 +207,12 @@ fn try_engine(case: &Case, seed: u64) -> std::result::Result<(), String> {
     };
     let within = |way: &str, inputs: Vec<(&str, Input)>| {
         agree(way, &run(&program, &threads(2), inputs.clone()))?;
-        match run(&program, &tiny, inputs) {
-            Err(error) if error.code() == Code::Memory => Ok(()),
+        refusals.runs.update(|runs| runs + 1);
+        match run_into_files(&program, &tiny, inputs, &mut Rng::with_seed(seed)) {
+            Err(error) if error.code() == Code::Memory => {
+                refusals.refused.update(|refused| refused + 1);
+                Ok(())
+            }
             got => agree(&format!("{way} under a budget"), &got),
         }
     };
@@ -195,7 +253,7 @@ fn try_engine(case: &Case, seed: u64) -> std::result::Result<(), String> {
 }
 
 fn try_futhark(case: &Case, _: u64) -> std::result::Result<(), String> {
-    let Ok(program) = Program::parse(&case.text()) else { return Ok(()) };
+    let program = case.text();
     let used = || {
         case.inputs()
             .into_iter()
@@ -210,7 +268,7 @@ fn try_futhark(case: &Case, _: u64) -> std::result::Result<(), String> {
         // The engine need not find a fault in a value that reaches no result.
         Err(error)
             if error.to_string().contains("Backtrace")
-                && want.as_ref().is_ok_and(Array::is_empty) =>
+                && want.as_ref().is_ok_and(|results| results.iter().any(Array::is_empty)) =>
         {
             Ok(())
         }
@@ -224,7 +282,7 @@ fn try_futhark(case: &Case, _: u64) -> std::result::Result<(), String> {
 fn explore(
     default_count: u64,
     volume: fn(u64) -> usize,
-    attempt: fn(&Case, u64) -> std::result::Result<(), String>,
+    attempt: impl Fn(&Case, u64) -> std::result::Result<(), String>,
 ) {
     let setting = |name: &str, default: u64| {
         std::env::var(name).map_or(default, |value| value.parse().expect("a number"))
@@ -269,6 +327,7 @@ fn explore(
 
 #[test]
 fn every_way_of_running_agrees() {
+    let refusals = Refusals::default();
     explore(
         300,
         |seed| {
@@ -280,8 +339,11 @@ fn every_way_of_running_agrees() {
                 400
             }
         },
-        try_engine,
+        |case, seed| try_engine(case, seed, &refusals),
     );
+    let (runs, refused) = (refusals.runs.get(), refusals.refused.get());
+    eprintln!("{refused} of {runs} runs under a tiny budget were refused");
+    assert!(f64::from(refused) <= MOST_REFUSED * f64::from(runs) + 3.0);
 }
 
 #[test]
