@@ -36,6 +36,10 @@ impl Notation {
             (Self::Futhark, Number::Float(float)) if float.is_nan() => write!(out, "{element}.nan"),
             (Self::Futhark, Number::Float(f64::INFINITY)) => write!(out, "{element}.inf"),
             (Self::Futhark, Number::Float(f64::NEG_INFINITY)) => write!(out, "-{element}.inf"),
+            // Futhark's reader cuts an `f16` towards zero, so the shortest text could read as its neighbour.
+            (Self::Futhark, Number::Float(float)) if element == ElementType::F16 => {
+                write!(out, "{}{element}", Scalar::from(float))
+            }
             (Self::Futhark, _) if element != ElementType::Bool => write!(out, "{scalar}{element}"),
             _ => write!(out, "{scalar}"),
         }
