@@ -4,6 +4,7 @@
 //! planned whenever a result, a length or a loop needs them, and `execute` runs the plans.
 
 mod blocks;
+mod budget;
 mod evaluate;
 mod execute;
 mod lift;
@@ -69,13 +70,7 @@ impl Settings {
     /// The budget. The system is asked only when `wanted` bytes could pass its answer.
     pub fn budget(&self, wanted: f64) -> f64 {
         const SURELY_THERE: f64 = (32 << 20) as f64;
-        static DEFAULT: LazyLock<f64> = LazyLock::new(|| {
-            let Ok(mut system) = sysinfo::System::new() else { return f64::INFINITY };
-            system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
-            let total =
-                system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
-            if total == 0 { f64::INFINITY } else { 0.8 * total as f64 }
-        });
+        static DEFAULT: LazyLock<f64> = LazyLock::new(budget::default_budget);
         match self.memory {
             Some(bytes) => bytes as f64,
             None if wanted <= SURELY_THERE => SURELY_THERE,
