@@ -56,6 +56,7 @@ pub use array::{Contents, Location, SyncedArray, Transfer};
 pub use check::TraceStep;
 pub use diagnostic::{Code, Diagnostic, Error, Label, Result, Span};
 pub use formats::{ArrayFile, ChunkDump, DumpFormat, Format, Staged, read_text};
+pub use formats::{OutputPath, remove_temporary_files};
 pub use futhark::Backend;
 pub use futhark::{Translation, TranslationStep};
 pub use half::f16;

@@ -1,11 +1,12 @@
 //! Reading inputs from files, and writing results to them.
 
 use std::io::{Read, Write};
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 use super::{Input, Options};
 use crate::diagnostic::Result;
-use crate::formats::{self, Content, Format, Origin, Request, Staged};
+use crate::formats::{self, Content, Format, Medium, Origin, Request, Staged, TableOptions};
 use crate::syntax::Type;
 use crate::value::Outputs;
 
@@ -29,6 +30,15 @@ pub struct ReadOptions {
     pub declared: Option<Type>,
     /// Whether a table's first row is a header, where its cells do not show that.
     pub header: Option<bool>,
+    /// The cells that stand for a missing value in a table of text, besides `NA` and its kin. A number stands
+    /// for all its spellings, and the empty text for a blank line in a table of one column.
+    pub missing: Vec<String>,
+    /// The lines of a table of text that are left out, counted from 1.
+    pub drop_lines: Vec<RangeInclusive<usize>>,
+    /// Whether blank lines are left out of a table of one column, as they are of a wider one.
+    pub drop_blank_lines: bool,
+    /// Whether `"` quotes a table's cells, where they do not show that.
+    pub quotes: Option<bool>,
     /// Whether the ids of triplets count from 0 or from 1.
     pub index_base: Option<u8>,
     /// Whether to give only the type, where a header holds it.
@@ -51,10 +61,18 @@ impl ReadOptions {
     /// Reads a file in the format that its extension names. A large `.npy`, a Zarr array and a large table
     /// of Arrow triplets are only opened, and are read as far as a program uses them.
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Loaded> {
-        let (path, name) = (path.as_ref(), path.as_ref().display().to_string());
+        self.open(path.as_ref(), Format::of_path(&path).or(self.format))
+    }
+
+    /// The same in the given format, whatever the extension is.
+    pub fn read_as(&self, path: impl AsRef<Path>, format: Format) -> Result<Loaded> {
+        self.open(path.as_ref(), Some(format))
+    }
+
+    fn open(&self, path: &Path, format: Option<Format>) -> Result<Loaded> {
+        let name = path.display().to_string();
         let loaded = Origin::open(path).and_then(|origin| {
-            let format =
-                Format::of_path(path).or(self.format).or(path.is_dir().then_some(Format::Zarr));
+            let format = format.or(path.is_dir().then_some(Format::Zarr));
             self.load(origin, format.ok_or_else(|| formats::unknown_extension("--from"))?, &name)
         });
         loaded.map_err(|error| error.within(name))
@@ -76,7 +94,13 @@ impl ReadOptions {
         let request = Request {
             pick: self.pick.clone(),
             declared: self.declared.clone(),
-            header: self.header,
+            table: TableOptions {
+                header: self.header,
+                missing: self.missing.clone(),
+                drop_lines: self.drop_lines.clone(),
+                drop_blank_lines: self.drop_blank_lines,
+                quotes: self.quotes,
+            },
             index_base: self.index_base,
             name: name.into(),
             cache_bytes: settings
@@ -124,6 +148,6 @@ impl Outputs {
         format: Format,
         options: &Options,
     ) -> Result<()> {
-        formats::write(&mut stream, (format, true), self, options.settings.threads)
+        formats::write(&mut stream, format, Medium::Stream, self, options.settings.threads)
     }
 }

@@ -79,11 +79,13 @@ impl Program {
         running.retain(|(_, server)| server.is_running());
         let server = match running.iter().position(|other| other.0 == source) {
             Some(found) => running.remove(found).1,
-            None => Server::start(
-                &futhark::compile(&source, futhark.backend)?,
-                futhark.backend,
-                options.settings.threads,
-            )?,
+            None => {
+                let settings = &options.settings;
+                let executable =
+                    futhark::compile(&source, futhark.backend, settings.interrupt.as_deref());
+                settings.check_interrupt()?;
+                Server::start(&executable?, futhark.backend, settings.threads)?
+            }
         };
         running.truncate(MOST_RUNNING - 1);
         running.insert(0, (source.clone(), server.clone()));
@@ -155,8 +157,10 @@ impl RunningProgram {
             .iter()
             .map(|output| (output.declared.element, output.declared.dimensions.len()))
             .collect();
-        let results = self.server.call(&residents.collect::<Result<Vec<_>>>()?, &types).or_else(
-            |failure| {
+        let (residents, interrupt) =
+            (residents.collect::<Result<Vec<_>>>()?, &self.options.settings.interrupt);
+        let results =
+            self.server.call(&residents, &types, interrupt.as_deref()).or_else(|failure| {
                 self.options.settings.check_interrupt()?;
                 // Futhark knows only which assertion failed. The engine finds the same fault, with its word and its value.
                 let is_assertion = failure.diagnostics()[0].message.contains("Backtrace");
@@ -166,8 +170,7 @@ impl RunningProgram {
                     .and_then(Result::err)
                     .filter(|error| error.code() != Code::Memory)
                     .unwrap_or(failure))
-            },
-        )?;
+            })?;
         Ok(results
             .into_iter()
             .zip(types)

@@ -64,15 +64,6 @@ impl Buffer {
         Self { start, length, owner: Owner::Caller(Box::new(values)) }
     }
 
-    #[cfg(target_os = "linux")]
-    pub fn from_mapping(mut mapping: MmapMut) -> Self {
-        Self {
-            start: mapping.as_mut_ptr(),
-            length: mapping.len(),
-            owner: Owner::Caller(Box::new(mapping)),
-        }
-    }
-
     /// The first byte. Writing through it is sound only while nothing else uses that place.
     pub fn start(&self) -> *mut u8 {
         self.start

@@ -51,16 +51,6 @@ pub trait Source: Send + Sync {
     fn grain(&self) -> Dims<usize>;
     /// A row-major array of the region's elements.
     fn read(&self, region: &Region, threads: Threads) -> Result<Array>;
-
-    /// The same, for a caller that drops the array within moments.
-    fn read_briefly(&self, region: &Region, threads: Threads) -> Result<Array> {
-        self.read(region, threads)
-    }
-
-    /// Whether reading the region briefly copies nothing.
-    fn lends(&self, _: &Region) -> bool {
-        false
-    }
 }
 
 /// An array that is written a box at a time.

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::num::NonZeroUsize;
+use std::ops::RangeInclusive;
 
 use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
@@ -61,12 +62,21 @@ pub struct Sources {
     /// [NAME=]SOURCE: a path, FILE#member, FILE#column,column, - for standard input, a literal or a type
     #[arg(value_name = "INPUT", value_parser = OsStringValueParser::new().map(unescape))]
     pub inputs: Vec<OsString>,
-    /// The format of standard input, or of a file with an unknown extension
+    /// The format of standard input and of files with an unknown extension, or if there are none, of every input
     #[arg(long, value_name = "FORMAT", value_parser = format())]
     pub from: Option<Format>,
     /// Whether a table's first row is a header, where its cells leave that open
-    #[arg(long, value_name = "yes|no", value_parser = PossibleValuesParser::new(["yes", "no"]).map(|answer| answer == "yes"), hide_possible_values = true)]
+    #[arg(long, value_name = "yes|no", value_parser = yes_or_no(), hide_possible_values = true)]
     pub header: Option<bool>,
+    /// A cell that stands for a missing value in a table of text, such as -99.9. May be repeated
+    #[arg(long, value_name = "TEXT", value_parser = text(), allow_hyphen_values = true)]
+    pub missing: Vec<String>,
+    /// Lines to leave out of a table of text, such as 2 or 1-3,9. `blank` stands for the blank ones
+    #[arg(long, value_name = "LINES", value_parser = lines, value_delimiter = ',')]
+    pub drop_lines: Vec<Lines>,
+    /// Whether " quotes a table's cells, where they leave that open
+    #[arg(long, value_name = "yes|no", value_parser = yes_or_no(), hide_possible_values = true)]
+    pub quotes: Option<bool>,
     /// What the ids in a table of triplets count from
     #[arg(long, value_name = "0|1", value_parser = clap::value_parser!(u8).range(0..=1))]
     pub index_base: Option<u8>,
@@ -79,6 +89,13 @@ pub struct Sources {
     /// Run through the Futhark compiler, on this back end
     #[arg(long, value_name = "BACKEND", value_parser = backend())]
     pub futhark: Option<Backend>,
+}
+
+/// One part of `--drop-lines`.
+#[derive(Clone)]
+pub enum Lines {
+    Numbered(RangeInclusive<usize>),
+    Blank,
 }
 
 impl Sources {
@@ -96,7 +113,7 @@ pub struct Run {
     /// Write to FILE, in the format of its extension. NAME=FILE writes one named result
     #[arg(short, long, value_name = "FILE", value_parser = OsStringValueParser::new().map(unescape))]
     pub output: Vec<OsString>,
-    /// The format of standard output, or of a file with an unknown extension
+    /// The format of standard output and of files with an unknown extension, or if there are none, of every output
     #[arg(long, value_name = "FORMAT", value_parser = format())]
     pub to: Option<Format>,
 }
@@ -173,6 +190,19 @@ fn unescape(argument: OsString) -> OsString {
 fn text() -> impl TypedValueParser<Value = String> {
     OsStringValueParser::new()
         .try_map(|argument| unescape(argument).into_string().map_err(|_| "it is not valid UTF-8"))
+}
+
+fn yes_or_no() -> impl TypedValueParser<Value = bool> {
+    PossibleValuesParser::new(["yes", "no"]).map(|answer| answer == "yes")
+}
+
+fn lines(text: &str) -> Result<Lines, &'static str> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    match (first.parse(), last.parse()) {
+        _ if text == "blank" => Ok(Lines::Blank),
+        (Ok(first @ 1..), Ok(last)) if first <= last => Ok(Lines::Numbered(first..=last)),
+        _ => Err("lines count from 1, and read like 2, 1-3 or blank"),
+    }
 }
 
 fn format() -> impl TypedValueParser<Value = Format> {

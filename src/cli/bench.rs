@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use crate::arguments::Bench;
 use crate::inputs::{Need, held, pairs};
-use crate::{Outcome, terminal};
+use crate::{Outcome, signals, terminal};
 
 pub fn run(arguments: &Bench) -> Outcome {
     let (program, inputs) = arguments.job.load(Need::Values)?;
@@ -15,6 +15,7 @@ pub fn run(arguments: &Bench) -> Outcome {
         .collect::<Outcome<_>>()?;
     let options = arguments.job.sources.options();
     if arguments.job.sources.futhark.is_some() {
+        signals::catch(None)?;
         // Compiling and uploading are not timed.
         program.run_with(&options, pairs(&inputs))?;
     }

@@ -1,11 +1,11 @@
 //! From arguments to a program and its inputs.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use dimstack::{Code, Error, Format, Input, Program, ReadOptions, SyncedArray, Type, Value};
 
-use crate::arguments::{Job, Sources, split_name};
+use crate::arguments::{Job, Lines, Sources, split_name};
 use crate::{Failure, Outcome, terminal};
 
 /// How much of an input a command needs.
@@ -75,15 +75,40 @@ impl Sources {
             .collect()
     }
 
-    pub fn read(&self, source: &OsStr, declared: Option<&Type>, need: Need) -> Outcome<Input> {
+    /// `--from` is for the inputs that name no format of their own. If there are none, it is for every file.
+    fn format_of_every_file(&self) -> Option<Format> {
+        let names_no_format = |argument: &OsString| {
+            let source = name_and_source(argument).1;
+            existing(source)
+                .map_or(stdin_pick(source).is_some(), |(path, _)| Format::of_path(path).is_none())
+        };
+        self.from.filter(|_| !self.inputs.iter().any(names_no_format))
+    }
+
+    fn read_options(&self) -> ReadOptions {
         let mut reading = ReadOptions::default();
-        (reading.format, reading.declared, reading.options) =
-            (self.from, declared.cloned(), self.options());
-        (reading.header, reading.index_base) = (self.header, self.index_base);
-        reading.header_only = need == Need::Type;
+        (reading.format, reading.options) = (self.from, self.options());
+        (reading.header, reading.quotes) = (self.header, self.quotes);
+        (reading.missing, reading.index_base) = (self.missing.clone(), self.index_base);
+        for lines in &self.drop_lines {
+            match lines {
+                Lines::Numbered(range) => reading.drop_lines.push(range.clone()),
+                Lines::Blank => reading.drop_blank_lines = true,
+            }
+        }
+        reading
+    }
+
+    pub fn read(&self, source: &OsStr, declared: Option<&Type>, need: Need) -> Outcome<Input> {
+        let mut reading = self.read_options();
+        (reading.declared, reading.header_only) = (declared.cloned(), need == Need::Type);
         let (name, loaded) = if let Some((path, pick)) = existing(source) {
             reading.pick = pick.map(str::to_owned);
-            (path.display().to_string(), reading.read(path)?)
+            let loaded = match self.format_of_every_file() {
+                Some(format) => reading.read_as(path, format),
+                None => reading.read(path),
+            };
+            (path.display().to_string(), loaded?)
         } else if let Some(pick) = stdin_pick(source) {
             reading.pick = pick.map(str::to_owned);
             let loaded = reading

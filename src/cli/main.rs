@@ -3,12 +3,14 @@
 mod arguments;
 mod bench;
 mod check;
+mod destinations;
 mod emit;
 mod explain;
 mod inputs;
 mod progress;
 mod repl;
 mod run;
+mod signals;
 mod table;
 mod terminal;
 mod translate;
@@ -90,6 +92,7 @@ fn execute() -> ExitCode {
         Command::Repl(sources) => repl::run(&sources),
         Command::Completions { shell } => terminal::print(arguments::completions(shell)),
     };
+    signals::wait_if_ending();
     let Err(failure) = outcome else { return ExitCode::SUCCESS };
     // If standard error is closed too, the status is all that can be said.
     let _ = std::io::stderr().write_all(failure.report().as_bytes());

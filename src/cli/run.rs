@@ -1,30 +1,14 @@
 //! `dimstack run`.
 
 use std::io::{BufWriter, IsTerminal, stdout};
-use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use dimstack::{ArrayFile, Code, Error, Format, Outputs, Staged};
+use dimstack::{ArrayFile, Code, Format, Outputs, Staged};
 
-use crate::arguments::{Run, split_name};
+use crate::arguments::Run;
+use crate::destinations::{Destination, Destinations};
 use crate::inputs::{Need, pairs};
 use crate::progress::Progress;
-use crate::{Failure, Outcome, table, terminal};
-
-/// One `-o`.
-struct Destination<'a> {
-    /// The result that it takes, unless it takes all.
-    name: Option<&'a str>,
-    path: &'a Path,
-    format: Format,
-}
-
-impl Destination<'_> {
-    fn takes(&self, result: Option<&str>) -> bool {
-        self.name.is_none() || self.name == result
-    }
-}
+use crate::{Failure, Outcome, signals, table, terminal};
 
 pub fn run(arguments: &Run) -> Outcome {
     let (program, inputs) = arguments.job.load(Need::Values)?;
@@ -32,30 +16,19 @@ pub fn run(arguments: &Run) -> Outcome {
     let options = progress.watching(arguments.job.sources.options());
     let types = program.check(pairs(&inputs))?;
     let names: Vec<Option<&str>> = types.iter().map(|result| result.0.as_deref()).collect();
-    let destinations = destinations(arguments, &names)?;
-    let prints_all = arguments.output.iter().any(|argument| argument == "-");
-    let is_printed = |name: &Option<&str>| {
-        prints_all || !destinations.iter().any(|destination| destination.takes(*name))
-    };
-    let printed = names.iter().filter(|name| is_printed(name)).count();
-    if let Some(format) = arguments.to.filter(|_| printed > 0) {
-        require_room(format, printed)?;
-        if !format.is_text() && stdout().is_terminal() {
-            return Err(Failure::Usage(format!(
-                "{format} is not text: send it to a pipe, or write a file with -o"
-            )));
-        }
+    let Destinations { files: destinations, printed } = Destinations::new(arguments, &names)?;
+    let is_printed = |name: &Option<&str>| printed.contains(name);
+    if let Some(format) = arguments.to
+        && !printed.is_empty()
+        && !format.is_text()
+        && stdout().is_terminal()
+    {
+        return Err(Failure::Usage(format!(
+            "{format} is not text: send it to a pipe, or write a file with -o"
+        )));
     }
-
-    // The first Ctrl-C lets the run remove its temporary files. A second one does not wait for that.
-    let interrupt = Arc::<AtomicBool>::default();
-    let (options, flag) = (options.interrupt(interrupt.clone()), interrupt.clone());
-    if !destinations.is_empty() {
-        let _ = ctrlc::set_handler(move || {
-            if flag.swap(true, Ordering::Relaxed) {
-                std::process::exit(130)
-            }
-        });
+    if !destinations.is_empty() || arguments.job.sources.futhark.is_some() {
+        signals::catch(None)?;
     }
 
     // A result that goes to one file of a suitable format is written as it is computed, and need not fit in memory.
@@ -64,7 +37,7 @@ pub fn run(arguments: &Run) -> Outcome {
         let takers: Vec<_> =
             destinations.iter().filter(|destination| destination.takes(*name)).collect();
         files.push(match takers[..] {
-            [only] if !prints_all => ArrayFile::open(only.path, only.format)?,
+            [only] if !is_printed(name) => ArrayFile::open(only.path, only.format)?,
             _ => None,
         });
     }
@@ -85,19 +58,21 @@ pub fn run(arguments: &Run) -> Outcome {
     let mut staged: Vec<Staged> =
         files.into_iter().flatten().map(ArrayFile::finish).collect::<Result<_, _>>()?;
     for Destination { name, path, format } in &destinations {
-        staged.extend(match name.map(|name| results.get(name)) {
-            Some(Some(value)) => Some(Outputs::from(value.clone()).stage(path, *format, &options)?),
-            None if results.iter().len() > 0 => Some(results.stage(path, *format, &options)?),
-            _ => None,
-        });
+        let written = match name.map(|name| results.get(name)) {
+            Some(Some(value)) => Outputs::from(value.clone()).stage(path, *format, &options),
+            None if results.iter().len() > 0 => results.stage(path, *format, &options),
+            _ => continue,
+        };
+        match written {
+            // The reader of one pipe has had enough. The other outputs are still wanted.
+            Err(error) if error.code() == Code::ClosedPipe => {}
+            written => staged.push(written?),
+        }
     }
-    if interrupt.load(Ordering::Relaxed) {
-        return Err(Error::new(Code::Interrupted, "the run was interrupted").into());
-    }
-    staged.into_iter().try_for_each(Staged::commit)?;
+    Staged::commit_all(staged)?;
 
     match arguments.to {
-        _ if printed == 0 => Ok(()),
+        _ if printed.is_empty() => Ok(()),
         None if stdout().is_terminal() => {
             let shown = types
                 .iter()
@@ -114,51 +89,4 @@ pub fn run(arguments: &Run) -> Outcome {
             &options,
         )?),
     }
-}
-
-/// Checks every `-o` before any work is done.
-fn destinations<'a>(arguments: &'a Run, names: &[Option<&str>]) -> Outcome<Vec<Destination<'a>>> {
-    let mut destinations: Vec<Destination<'a>> = Vec::new();
-    for argument in arguments.output.iter().filter(|argument| *argument != "-") {
-        let is_in_folder = Path::new(argument)
-            .parent()
-            .is_some_and(|folder| folder.is_dir() && folder.to_string_lossy().contains('='));
-        let (name, path) = match split_name(argument)
-            .filter(|_| !is_in_folder && !Path::new(argument).exists())
-        {
-            Some((name, path)) if names.contains(&Some(name)) => (Some(name), Path::new(path)),
-            Some((name, _)) => {
-                return Err(Failure::Usage(format!(
-                    "the program has no `OUT {name}`. For a file with `=` in its name, write -o ./{}",
-                    argument.display()
-                )));
-            }
-            None => (None, Path::new(argument)),
-        };
-        let unknown = || {
-            Failure::Usage(format!(
-                "the extension of {} names no format: give one with --to",
-                path.display()
-            ))
-        };
-        let format = Format::of_path(path).or(arguments.to).ok_or_else(unknown)?;
-        require_room(format, if name.is_some() { 1 } else { names.len() })?;
-        if destinations
-            .iter()
-            .any(|other| std::path::absolute(other.path).ok() == std::path::absolute(path).ok())
-        {
-            return Err(Failure::Usage(format!("{} is given to -o twice", path.display())));
-        }
-        destinations.push(Destination { name, path, format });
-    }
-    Ok(destinations)
-}
-
-fn require_room(format: Format, results: usize) -> Outcome {
-    if results <= 1 || format.holds_several() {
-        return Ok(());
-    }
-    Err(Failure::Usage(format!(
-        "{format} holds one array, and the program has {results} results: write one .npz or .json, or give each a file with -o NAME=FILE"
-    )))
 }

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::path::Path;
 
-use super::{Format, Staged, is_compressed, npy};
+use super::staged::Draft;
+use super::{Format, OutputPath, Staged, is_compressed, npy};
 use crate::array::{Array, Dims, Sink};
 use crate::diagnostic::{Code, Error, Result};
 use crate::kernels::{ElementType, Threads};
@@ -12,7 +13,7 @@ use crate::kernels::{ElementType, Threads};
 /// there need not fit in memory.
 pub struct ArrayFile {
     sink: Box<dyn Sink>,
-    staged: Staged,
+    draft: Draft,
     name: String,
     /// The elements that have yet to be written, once that is known.
     missing: Option<usize>,
@@ -23,32 +24,35 @@ impl ArrayFile {
     /// format, is compressed, or is a device or a pipe.
     pub fn open(path: impl AsRef<Path>, format: Format) -> Result<Option<Self>> {
         let (path, name) = (path.as_ref(), path.as_ref().display().to_string());
-        let opened: Result<(Staged, Box<dyn Sink>)> = match format {
-            Format::Npy if !is_compressed(path) && (path.is_file() || !path.exists()) => {
-                Staged::create(path).map(|(staged, file)| {
-                    (staged, Box::new(npy::Writer { file, shape: Dims::new(), start: 0 }) as _)
-                })
-            }
+        let opened = Self::sink(path, format).map_err(|error| error.within(&name))?;
+        Ok(opened.map(|(draft, sink)| Self { sink, draft, name, missing: None }))
+    }
+
+    fn sink(path: &Path, format: Format) -> Result<Option<(Draft, Box<dyn Sink>)>> {
+        let destination = OutputPath::new(path)?;
+        if format == Format::Zarr {
             #[cfg(feature = "zarr")]
-            Format::Zarr => super::zarr::Writer::create(path)
-                .map(|(staged, writer)| (staged, Box::new(writer) as _)),
+            return super::zarr::Writer::create(destination)
+                .map(|(draft, writer)| Some((draft, Box::new(writer) as _)));
             #[cfg(not(feature = "zarr"))]
-            Format::Zarr => Err(super::left_out("zarr")),
-            _ => return Ok(None),
-        };
-        let (staged, sink) = opened.map_err(|error| error.within(&name))?;
-        Ok(Some(Self { sink, staged, name, missing: None }))
+            return Err(super::left_out("zarr"));
+        }
+        if format != Format::Npy || is_compressed(path) || destination.is_stream() {
+            return Ok(None);
+        }
+        let draft = Draft::file(destination)?;
+        let writer = npy::Writer { file: draft.handle(), shape: Dims::new(), start: 0 };
+        Ok(Some((draft, Box::new(writer))))
     }
 
     /// The file, unless no run has filled it.
     pub fn finish(self) -> Result<Staged> {
-        match self.missing {
-            Some(0) => Ok(self.staged),
-            _ => {
-                Err(Error::new(Code::Io, "no whole result has been written to it")
-                    .within(self.name))
-            }
-        }
+        drop(self.sink);
+        let finished = match self.missing {
+            Some(0) => self.draft.finish(),
+            _ => Err(Error::new(Code::Io, "no whole result has been written to it")),
+        };
+        finished.map_err(|error| error.within(self.name))
     }
 }
 

@@ -3,8 +3,10 @@
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use super::Staged;
+use super::staged::Draft;
+use super::{OutputPath, Staged};
 use crate::array::Array;
 use crate::diagnostic::Result;
 
@@ -33,16 +35,30 @@ pub struct ChunkDump {
     prefix: PathBuf,
     format: DumpFormat,
     file_bytes: u64,
-    files: Vec<(PathBuf, Staged)>,
-    /// The last file, and its length.
-    current: Option<(BufWriter<File>, u64)>,
+    paths: Vec<PathBuf>,
+    full: Vec<Staged>,
+    last: Option<OpenFile>,
+}
+
+#[derive(Debug)]
+struct OpenFile {
+    out: BufWriter<Arc<File>>,
+    draft: Draft,
+    length: u64,
 }
 
 impl ChunkDump {
     /// The files are named `prefix`, a number from `00000`, and `.bin` or `.csv`. None is longer than
     /// `file_bytes`, unless one record is.
     pub fn new(prefix: impl Into<PathBuf>, format: DumpFormat, file_bytes: u64) -> Self {
-        Self { prefix: prefix.into(), format, file_bytes, files: Vec::new(), current: None }
+        Self {
+            prefix: prefix.into(),
+            format,
+            file_bytes,
+            paths: Vec::new(),
+            full: Vec::new(),
+            last: None,
+        }
     }
 
     /// Writes a record for each of [`Array::chunks`].
@@ -63,33 +79,41 @@ impl ChunkDump {
                     format!("{array_id},{chunk_id},").bytes().chain(digits).chain([b'\n']).collect()
                 }
             };
-            let (file, length) = match self.current.take() {
-                Some((file, length)) if length + record.len() as u64 <= self.file_bytes => {
-                    self.current.insert((file, length))
-                }
-                full => {
-                    full.map_or(Ok(()), |(mut file, _)| file.flush())?;
-                    let mut path = self.prefix.clone().into_os_string();
-                    path.push(format!(
-                        "{:05}.{}",
-                        self.files.len(),
-                        if self.format == DumpFormat::Binary { "bin" } else { "csv" }
-                    ));
-                    let (staged, file) = Staged::create(path.as_ref())
-                        .map_err(|error| error.within(path.display()))?;
-                    self.files.push((path.into(), staged));
-                    self.current.insert((BufWriter::new(file), 0))
-                }
-            };
-            file.write_all(&record)?;
-            *length += record.len() as u64;
+            let length = record.len() as u64;
+            if self.last.as_ref().is_some_and(|last| last.length + length > self.file_bytes) {
+                self.close_last()?;
+            }
+            let last = self.last.take().map_or_else(|| self.open_next(), Ok)?;
+            let last = self.last.insert(last);
+            last.out.write_all(&record)?;
+            last.length += length;
+        }
+        Ok(())
+    }
+
+    fn open_next(&mut self) -> Result<OpenFile> {
+        let mut path = self.prefix.clone().into_os_string();
+        let extension = if self.format == DumpFormat::Binary { "bin" } else { "csv" };
+        path.push(format!("{:05}.{extension}", self.paths.len()));
+        let draft = OutputPath::new(&path)
+            .and_then(Draft::file)
+            .map_err(|error| error.within(path.display()))?;
+        self.paths.push(path.into());
+        Ok(OpenFile { out: BufWriter::new(draft.handle()), draft, length: 0 })
+    }
+
+    fn close_last(&mut self) -> Result<()> {
+        if let Some(OpenFile { mut out, draft, .. }) = self.last.take() {
+            out.flush()?;
+            drop(out);
+            self.full.push(draft.finish()?);
         }
         Ok(())
     }
 
     /// Puts the files in place, and returns their paths.
-    pub fn finish(self) -> Result<Vec<PathBuf>> {
-        self.current.map_or(Ok(()), |(mut file, _)| file.flush())?;
-        self.files.into_iter().map(|(path, staged)| staged.commit().map(|()| path)).collect()
+    pub fn finish(mut self) -> Result<Vec<PathBuf>> {
+        self.close_last()?;
+        Staged::commit_all(self.full).map(|()| self.paths)
     }
 }

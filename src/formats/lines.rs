@@ -26,6 +26,22 @@ pub fn lines(text: &[u8], range: Range<usize>) -> impl Iterator<Item = Range<usi
     })
 }
 
+/// The character that ends each line: a line feed, or in a text that has none a carriage return.
+pub fn line_end(text: &str) -> char {
+    if text.contains('\n') { '\n' } else { '\r' }
+}
+
+/// Where the first blank line starts that lies wholly within `text[range]`, after the line that the range starts in.
+pub fn blank_line(text: &str, range: Range<usize>) -> Option<usize> {
+    let part = &text.as_bytes()[range.clone()];
+    let end = if memchr::memchr(b'\n', part).is_some() { b'\n' } else { b'\r' };
+    let mut starts = memchr::memchr_iter(end, part).map(|position| position + 1);
+    let is_blank = |&start: &usize| {
+        part[start..].iter().find(|&&byte| byte == end || !byte.is_ascii_whitespace()) == Some(&end)
+    };
+    starts.find(is_blank).map(|start| range.start + start)
+}
+
 /// The number of lines that are not empty, unless one starts with a space, a quote, `#` or `%`.
 pub fn count_plain(text: &[u8]) -> Option<usize> {
     const LANES: usize = 64;

@@ -6,17 +6,18 @@ pub mod columnar;
 mod decimal;
 mod dump;
 pub mod futhark;
-#[cfg(target_os = "linux")]
-mod leased;
+mod input_file;
 mod lines;
 mod mtx;
 mod npy;
 mod npz;
 mod origin;
+mod output_path;
 mod png;
 mod scipy;
 mod staged;
 mod table;
+pub mod temporary;
 mod text;
 mod triplets;
 #[cfg(feature = "zarr")]
@@ -31,7 +32,10 @@ use std::sync::Arc;
 pub use array_file::ArrayFile;
 pub use dump::{ChunkDump, DumpFormat};
 pub use origin::{Origin, read_text};
+pub use output_path::OutputPath;
 pub use staged::Staged;
+pub use table::TableOptions;
+pub use temporary::remove_temporary_files;
 
 use crate::array::{Array, Sink};
 use crate::diagnostic::{Code, Error, Result, excerpt};
@@ -154,8 +158,7 @@ pub struct Request {
     /// The text after `#`: a member, or columns.
     pub pick: Option<String>,
     pub declared: Option<Type>,
-    /// Whether a table's first row is a header.
-    pub header: Option<bool>,
+    pub table: TableOptions,
     /// What the ids of triplets count from.
     pub index_base: Option<u8>,
     /// What to call the input in a message that comes only once it is used.
@@ -326,10 +329,21 @@ pub fn read(
     }
 }
 
-/// Writes the results. A `stream` may be read before it is whole.
+/// What Arrow and Parquet are written for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Medium {
+    File,
+    /// It may be read before it is whole, so Arrow is written as a stream.
+    Stream,
+    /// A name that ends in `.gz`. Parquet then has gzip inside it, and not around it, as pandas expects.
+    GzipFile,
+}
+
+/// Writes the results.
 pub fn write(
     out: &mut (dyn Write + Send),
-    (format, stream): (Format, bool),
+    format: Format,
+    medium: Medium,
     results: &Outputs,
     threads: Threads,
 ) -> Result<()> {
@@ -352,10 +366,10 @@ pub fn write(
             results.iter().try_for_each(|(_, value)| futhark::write(out, &value.to_array()?))
         }
         #[cfg(feature = "arrow")]
-        Format::Arrow | Format::Parquet => columnar::write(out, (format, stream), &only()?),
+        Format::Arrow | Format::Parquet => columnar::write(out, format, medium, &only()?),
         #[cfg(not(feature = "arrow"))]
         Format::Arrow | Format::Parquet => {
-            let _ = stream;
+            let _ = medium;
             Err(left_out("arrow"))
         }
         Format::Zarr => Err(malformed("a Zarr array is a folder, and cannot go to a stream")
@@ -373,7 +387,13 @@ pub fn stage(path: &Path, format: Format, results: &Outputs, threads: Threads) -
         file.write_whole(&value.to_array()?, threads)?;
         return file.finish();
     }
+    if format == Format::Parquet && is_compressed(path) {
+        return Staged::write_plain(path, |out| {
+            write(out, format, Medium::GzipFile, results, threads)
+        });
+    }
     let is_stream =
         path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("arrows"));
-    Staged::write(path, |out| write(out, (format, is_stream), results, threads))
+    let medium = if is_stream { Medium::Stream } else { Medium::File };
+    Staged::write(path, |out| write(out, format, medium, results, threads))
 }

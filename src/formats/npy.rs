@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::sync::Arc;
 
-use super::origin::{PIECE, read_exact_at, write_all_at};
+use super::input_file::InputFile;
 use super::{Content, Format, Origin, Request, malformed};
 use crate::array::region::{counts, indices, row_major_grain};
 use crate::array::{
@@ -179,19 +179,24 @@ impl Header {
 
 pub fn read(origin: Origin, request: &Request) -> Result<Content> {
     request.refuse_pick(Format::Npy)?;
-    let Origin::File(mut file, length) = origin else {
+    let Origin::File(file) = origin else {
+        let has_checksum = matches!(origin, Origin::Gzip(_));
         let mut stream = origin.stream()?;
         let header = Fields::read(&mut stream)?.interpret()?;
-        return Ok(if request.header_only {
-            Content::Type(header.ty())
-        } else {
-            header.read_data(&mut stream)?.into()
-        });
+        if request.header_only {
+            return Ok(Content::Type(header.ty()));
+        }
+        let array = header.read_data(&mut stream)?;
+        if has_checksum {
+            std::io::copy(&mut stream, &mut std::io::sink())?;
+        }
+        return Ok(array.into());
     };
-    let header = Fields::read(&mut file)?.interpret()?;
-    header.require_data(length)?;
-    if length <= SMALL_FILE {
-        return Ok(header.read_data(&mut file)?.into());
+    let mut cursor = file.cursor(0);
+    let header = Fields::read(&mut cursor)?.interpret()?;
+    header.require_data(file.length())?;
+    if file.length() <= SMALL_FILE {
+        return Ok(header.read_data(&mut cursor)?.into());
     }
     // Column-major data is the row-major data of the reversed shape.
     let mut order: Vec<usize> = (0..header.layout.shape().len()).collect();
@@ -200,16 +205,10 @@ pub fn read(origin: Origin, request: &Request) -> Result<Content> {
     }
     let shape: Dims<usize> = order.iter().map(|&axis| header.layout.shape()[axis]).collect();
     let grain = row_major_grain(&shape, RUN / header.element.size());
-    #[cfg(target_os = "linux")]
-    let may_map = !header.is_swapped
-        && header.element != ElementType::Bool
-        && super::leased::lease(&file).is_some();
-    #[cfg(not(target_os = "linux"))]
-    let may_map = false;
     let data = Data(Arc::new(DataFile { file, header, shape, grain, name: request.name.clone() }));
     let pieces = Proxy::new(data.clone())?;
     pieces.set_cache_limit(0);
-    Ok(Proxy::of(Arc::new(Reader { data, pieces, may_map }))?.permute(order)?.into())
+    Ok(Proxy::of(Arc::new(Reader { data, pieces }))?.permute(order)?.into())
 }
 
 /// Where the runs of adjacent elements in a box of a row-major array start, and their length. A box
@@ -234,7 +233,7 @@ fn runs(shape: &[usize], region: &Region) -> (impl Iterator<Item = usize> + Send
 }
 
 struct DataFile {
-    file: File,
+    file: InputFile,
     header: Header,
     shape: Dims<usize>,
     grain: Dims<usize>,
@@ -251,25 +250,9 @@ impl Data {
         let (mut array, size) =
             (Array::blank(header.element, &counts(region))?, header.element.size());
         let (starts, length) = runs(shape, region);
-        let pieces = array.storage_mut::<u8>().chunks_mut(length * size).zip(starts).flat_map(
-            |(run, start)| {
-                run.chunks_mut(PIECE).zip((header.length + (start * size) as u64..).step_by(PIECE))
-            },
-        );
-        let read = threads.try_each(
-            pieces,
-            || (),
-            |(), (piece, offset)| read_exact_at(file, piece, offset),
-        );
-        read.map_err(|error| {
-            match error.kind() {
-                std::io::ErrorKind::UnexpectedEof => {
-                    Error::new(Code::Io, "it has become shorter since it was opened")
-                }
-                _ => error.into(),
-            }
-            .within(name)
-        })?;
+        let offsets = starts.map(|start| header.length + (start * size) as u64);
+        let buffers = array.storage_mut::<u8>().chunks_mut(length * size).zip(offsets);
+        file.fill(buffers, threads).map_err(|error| error.within(name))?;
         array.normalise(header.is_swapped);
         Ok(array)
     }
@@ -308,7 +291,6 @@ impl ChunkStore for Data {
 struct Reader {
     data: Data,
     pieces: Proxy,
-    may_map: bool,
 }
 
 impl Source for Reader {
@@ -330,27 +312,11 @@ impl Source for Reader {
             false => self.pieces.source.read(region, threads),
         }
     }
-
-    #[cfg(target_os = "linux")]
-    fn read_briefly(&self, region: &Region, threads: Threads) -> Result<Array> {
-        let DataFile { file, header, shape, .. } = &*self.data.0;
-        let first = runs(shape, region).0.next().filter(|_| self.lends(region));
-        let offset = first.map(|start| header.length + (start * header.element.size()) as u64);
-        offset
-            .and_then(|offset| {
-                super::leased::map(file, offset, header.element, &counts(region), threads)
-            })
-            .map_or_else(|| self.read(region, threads), Ok)
-    }
-
-    fn lends(&self, region: &Region) -> bool {
-        self.may_map && runs(self.shape(), region).1 == counts(region).iter().product::<usize>()
-    }
 }
 
 /// A file that is written a box at a time.
 pub struct Writer {
-    pub file: File,
+    pub file: Arc<File>,
     pub shape: Dims<usize>,
     /// Where the data starts.
     pub start: u64,
@@ -380,6 +346,20 @@ impl Sink for Writer {
         }
         Ok(())
     }
+}
+
+#[cfg(unix)]
+fn write_all_at(file: &File, bytes: &[u8], offset: u64) -> std::io::Result<()> {
+    std::os::unix::fs::FileExt::write_all_at(file, bytes, offset)
+}
+
+#[cfg(windows)]
+fn write_all_at(file: &File, mut bytes: &[u8], mut offset: u64) -> std::io::Result<()> {
+    while !bytes.is_empty() {
+        let written = std::os::windows::fs::FileExt::seek_write(file, bytes, offset)?;
+        (bytes, offset) = (&bytes[written..], offset + written as u64);
+    }
+    Ok(())
 }
 
 /// Refuses a result that the disk has no room for, before the work of filling it.

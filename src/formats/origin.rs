@@ -7,18 +7,18 @@ use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
 
+use super::input_file::InputFile;
 use super::is_compressed;
 use crate::array::Array;
 use crate::diagnostic::{Code, Error, Result};
 use crate::kernels::{ElementType, Threads};
 
-/// The bytes that one task reads.
-pub const PIECE: usize = 1 << 20;
-
 pub enum Origin {
-    /// A regular file, and its length.
-    File(File, u64),
+    File(InputFile),
+    /// A pipe, which may stay open after the data that is wanted.
     Stream(Box<dyn Read + Send>),
+    /// The contents of a `.gz` file. Its checksum is compared only when they are read to their end.
+    Gzip(Box<dyn Read + Send>),
     Folder(#[cfg_attr(not(feature = "zarr"), expect(dead_code))] PathBuf),
 }
 
@@ -32,100 +32,46 @@ impl Origin {
             return Ok(Self::Folder(path.into()));
         }
         let file = File::open(path)?;
-        let metadata = file.metadata()?;
-        Ok(match metadata.is_file() {
-            _ if is_compressed(path) => Self::Stream(Box::new(MultiGzDecoder::new(file))),
-            true => Self::File(file, metadata.len()),
+        let origin = match file.metadata()?.is_file() {
+            true => Self::File(InputFile::new(file)?),
             false => Self::Stream(Box::new(file)),
-        })
+        };
+        // pandas' `x.parquet.gz` is plain Parquet, whose pages are compressed.
+        if !is_compressed(path) || matches!(&origin, Self::File(file) if file.starts_with(b"PAR1")?)
+        {
+            return Ok(origin);
+        }
+        Ok(Self::Gzip(Box::new(MultiGzDecoder::new(origin.stream()?))))
     }
 
     /// All the bytes, as a vector of `u8`.
     pub fn bytes(self, threads: Threads) -> Result<Array> {
-        match self {
-            Self::File(file, length) => {
-                let mut bytes = Array::blank(
-                    ElementType::U8,
-                    &[usize::try_from(length).unwrap_or(usize::MAX)],
-                )?;
-                read_at(&file, 0, bytes.storage_mut(), threads)?;
-                Ok(bytes)
-            }
-            other => Ok(Array::vector(read_all(other.stream()?)?)),
-        }
-    }
-
-    /// The same, for a caller that parses the bytes and then drops them.
-    pub fn bytes_briefly(self, threads: Threads) -> Result<Array> {
-        #[cfg(target_os = "linux")]
-        if let Self::File(file, length) = &self
-            && *length < 1 << 30
-            && let Some(bytes) =
-                super::leased::map(file, 0, ElementType::U8, &[*length as usize], threads)
-        {
-            return Ok(bytes);
-        }
-        self.bytes(threads)
+        let Self::File(file) = self else { return Ok(Array::vector(read_all(self.stream()?)?)) };
+        let length = usize::try_from(file.length()).unwrap_or(usize::MAX);
+        let mut bytes = Array::blank(ElementType::U8, &[length])?;
+        file.fill([(bytes.storage_mut(), 0)], threads)?;
+        Ok(bytes)
     }
 
     pub fn stream(self) -> Result<Box<dyn Read + Send>> {
         match self {
-            Self::File(file, _) => Ok(Box::new(file)),
-            Self::Stream(stream) => Ok(stream),
+            Self::File(file) => Ok(Box::new(file.cursor(0))),
+            Self::Stream(stream) | Self::Gzip(stream) => Ok(stream),
             Self::Folder(_) => Err(Error::new(Code::Io, "it is a folder, not a file")),
         }
     }
 
     pub fn seekable(self) -> Result<Box<dyn Seekable>> {
-        Ok(match self {
-            Self::File(file, _) => Box::new(BufReader::new(file)),
-            other => Box::new(Cursor::new(read_all(other.stream()?)?)),
-        })
+        let Self::File(file) = self else {
+            return Ok(Box::new(Cursor::new(read_all(self.stream()?)?)));
+        };
+        Ok(Box::new(BufReader::new(file.cursor(0))))
     }
 }
 
 fn read_all(mut stream: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     stream.read_to_end(&mut bytes).map(|_| bytes)
-}
-
-/// Fills `out` from `offset` on.
-pub fn read_at(file: &File, offset: u64, out: &mut [u8], threads: Threads) -> io::Result<()> {
-    threads.try_each(
-        out.chunks_mut(PIECE).enumerate(),
-        || (),
-        |(), (k, piece)| read_exact_at(file, piece, offset + (k * PIECE) as u64),
-    )
-}
-
-#[cfg(unix)]
-pub fn read_exact_at(file: &File, out: &mut [u8], offset: u64) -> io::Result<()> {
-    std::os::unix::fs::FileExt::read_exact_at(file, out, offset)
-}
-
-#[cfg(windows)]
-pub fn read_exact_at(file: &File, mut out: &mut [u8], mut offset: u64) -> io::Result<()> {
-    while !out.is_empty() {
-        match std::os::windows::fs::FileExt::seek_read(file, out, offset)? {
-            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-            read => (out, offset) = (&mut out[read..], offset + read as u64),
-        }
-    }
-    Ok(())
-}
-
-#[cfg(unix)]
-pub fn write_all_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
-    std::os::unix::fs::FileExt::write_all_at(file, bytes, offset)
-}
-
-#[cfg(windows)]
-pub fn write_all_at(file: &File, mut bytes: &[u8], mut offset: u64) -> io::Result<()> {
-    while !bytes.is_empty() {
-        let written = std::os::windows::fs::FileExt::seek_write(file, bytes, offset)?;
-        (bytes, offset) = (&bytes[written..], offset + written as u64);
-    }
-    Ok(())
 }
 
 /// Bytes as text: UTF-8, or what a byte-order mark says.

@@ -1,13 +1,14 @@
 //! Output that takes its place only once it is whole.
 
-use std::fs::{self, File};
-use std::io::{BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::fs::{self, File, Metadata};
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+use std::sync::Arc;
 
 use flate2::write::GzEncoder;
-use tempfile::{Builder, TempPath};
 
-use super::is_compressed;
+use super::temporary::{Temporary, uninterrupted};
+use super::{OutputPath, is_compressed};
 use crate::diagnostic::{Code, Error, Result};
 
 /// A file that has been written under a temporary name. Dropping it removes it, and leaves whatever
@@ -15,52 +16,69 @@ use crate::diagnostic::{Code, Error, Result};
 #[derive(Debug)]
 #[must_use = "nothing is at the destination until `commit` is called"]
 pub struct Staged {
-    /// None for a device or a pipe, which is written directly.
+    /// None for a stream, which is written directly.
     temporary: Option<Temporary>,
-    destination: PathBuf,
+    destination: OutputPath,
 }
 
-#[derive(Debug)]
-enum Temporary {
-    File(TempPath),
-    #[cfg(feature = "zarr")]
-    Folder(tempfile::TempDir),
-}
+impl Staged {
+    /// Has `write` fill the file that will become `path`, compressed if that ends in `.gz`.
+    pub fn write(
+        path: &Path,
+        write: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
+    ) -> Result<Self> {
+        Self::write_plain(path, |out| {
+            if !is_compressed(path) {
+                return write(out);
+            }
+            let mut encoder = GzEncoder::new(out, flate2::Compression::fast());
+            write(&mut encoder)?;
+            Ok(encoder.try_finish()?)
+        })
+    }
 
-/// A link stays a link, and what it points to is replaced.
-fn resolved(path: &Path) -> PathBuf {
-    let dangling =
-        || fs::read_link(path).map_or_else(|_| path.into(), |target| beside(path).join(target));
-    fs::canonicalize(path).unwrap_or_else(|_| dangling())
-}
+    /// The same without compression.
+    pub(super) fn write_plain(
+        path: &Path,
+        write: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
+    ) -> Result<Self> {
+        let draft = Draft::file(OutputPath::new(path)?)?;
+        let mut out = BufWriter::with_capacity(1 << 16, draft.handle());
+        write(&mut out)?;
+        out.flush()?;
+        drop(out);
+        draft.finish()
+    }
 
-fn beside(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
+    /// Renames the file into place.
+    pub fn commit(self) -> Result<()> {
+        Self::commit_all(vec![self])
+    }
 
-/// Names a temporary file or folder beside `destination`. Its folder is looked at first, so that an
-/// error does not mention the temporary name.
-fn builder(destination: &Path) -> Result<Builder<'static, 'static>> {
-    fs::metadata(beside(destination))?;
-    let mut builder = Builder::new();
-    builder.prefix(".dimstack-").suffix(".tmp");
-    Ok(builder)
+    /// Renames several files into place. [`remove_temporary_files`](crate::remove_temporary_files) never comes
+    /// between two of them.
+    pub fn commit_all(files: Vec<Self>) -> Result<()> {
+        let rename = |Self { temporary, destination: OutputPath { path, .. } }: &Self| {
+            let renamed = match temporary.as_ref().map(Temporary::path) {
+                None => Ok(()),
+                // The old folder takes the temporary name, and goes with it.
+                Some(new) if new.is_dir() && path.exists() => exchange(new, path),
+                Some(new) => fs::rename(new, path),
+            };
+            renamed.map_err(|error| Error::from(error).within(path.display()))
+        };
+        uninterrupted(|| files.iter().try_for_each(rename))
+    }
 }
 
 /// Exchanges two folders, in one step where the system can.
-#[cfg(feature = "zarr")]
-fn exchange(new: &Path, old: &Path) -> std::io::Result<()> {
+fn exchange(new: &Path, old: &Path) -> io::Result<()> {
     #[cfg(target_os = "linux")]
-    if rustix::fs::renameat_with(
-        rustix::fs::CWD,
-        new,
-        rustix::fs::CWD,
-        old,
-        rustix::fs::RenameFlags::EXCHANGE,
-    )
-    .is_ok()
     {
-        return Ok(());
+        use rustix::fs::{CWD, RenameFlags, renameat_with};
+        if renameat_with(CWD, new, CWD, old, RenameFlags::EXCHANGE).is_ok() {
+            return Ok(());
+        }
     }
     let aside = new.with_extension("old");
     fs::rename(old, &aside)?;
@@ -68,80 +86,125 @@ fn exchange(new: &Path, old: &Path) -> std::io::Result<()> {
     fs::rename(aside, new)
 }
 
-impl Staged {
-    /// An empty folder that will become `path`.
-    #[cfg(feature = "zarr")]
-    pub(crate) fn create_folder(path: &Path) -> Result<(Self, PathBuf)> {
-        let destination = resolved(path);
-        let folder = builder(&destination)?.tempdir_in(beside(&destination))?;
-        fs::metadata(&destination)
-            .map_or(Ok(()), |old| fs::set_permissions(folder.path(), old.permissions()))?;
-        let path = folder.path().into();
-        Ok((Self { temporary: Some(Temporary::Folder(folder)), destination }, path))
-    }
+/// An output that is still being written.
+#[derive(Debug)]
+pub(super) struct Draft {
+    staged: Staged,
+    /// None for a folder.
+    file: Option<Arc<File>>,
+}
 
-    /// An empty file that will become `path`.
-    pub(crate) fn create(path: &Path) -> Result<(Self, File)> {
-        let destination = resolved(path);
-        let existing = fs::metadata(&destination).ok();
-        match &existing {
-            Some(metadata) if metadata.is_dir() => {
+impl Draft {
+    /// An empty file that will take the place of `destination`, or that itself if it is a stream.
+    pub fn file(destination: OutputPath) -> Result<Self> {
+        let (temporary, file) = match &destination.existing {
+            _ if destination.is_stream() => (None, destination.open_stream()?),
+            Some(old) if old.is_dir() => {
                 return Err(Error::new(Code::Io, "it is a folder, not a file"));
             }
-            Some(metadata) if !metadata.is_file() => {
-                return Ok((
-                    Self { temporary: None, destination },
-                    File::options().write(true).open(path)?,
-                ));
+            existing => {
+                if existing.is_some() {
+                    // Renaming would replace even a file that may not be written.
+                    File::options().write(true).open(&destination.path)?;
+                }
+                let (temporary, file) = Temporary::file(destination.folder(), existing.is_some())?;
+                (Some(temporary), file)
             }
-            // Renaming would replace even a file that may not be written.
-            Some(_) => drop(File::options().write(true).open(&destination)?),
-            None => {}
-        }
-        let mut builder = builder(&destination)?;
-        #[cfg(unix)]
-        builder.permissions(existing.as_ref().map_or(
-            std::os::unix::fs::PermissionsExt::from_mode(0o666),
-            fs::Metadata::permissions,
-        ));
-        let (file, temporary) = builder.tempfile_in(beside(&destination))?.into_parts();
-        existing.iter().try_for_each(|metadata| file.set_permissions(metadata.permissions()))?;
-        Ok((Self { temporary: Some(Temporary::File(temporary)), destination }, file))
+        };
+        Ok(Self { staged: Staged { temporary, destination }, file: Some(file.into()) })
     }
 
-    /// Has `write` fill the file that will become `path`, compressed if that ends in `.gz`.
-    pub fn write(
-        path: &Path,
-        write: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
-    ) -> Result<Self> {
-        let (staged, file) = Self::create(path)?;
-        let mut out = BufWriter::with_capacity(1 << 16, file);
-        if is_compressed(path) {
-            let mut encoder = GzEncoder::new(&mut out, flate2::Compression::fast());
-            write(&mut encoder)?;
-            encoder.finish()?;
-        } else {
-            write(&mut out)?;
+    /// An empty folder that will take the place of `destination`, and its path until then.
+    #[cfg(feature = "zarr")]
+    pub fn folder(destination: OutputPath) -> Result<(Self, std::path::PathBuf)> {
+        let temporary = Temporary::folder(destination.folder(), destination.existing.is_some())?;
+        let path = temporary.path().into();
+        Ok((Self { staged: Staged { temporary: Some(temporary), destination }, file: None }, path))
+    }
+
+    /// The file to write to. It must be dropped before [`Draft::finish`].
+    pub fn handle(&self) -> Arc<File> {
+        self.file.clone().expect("a folder is written by its path")
+    }
+
+    /// Closes the output. If it is to replace another, it gets that one's owner and permissions and is synced to
+    /// the disk, so that a loss of power leaves one or the other whole.
+    pub fn finish(self) -> Result<Staged> {
+        let Self { staged, file } = self;
+        let file = file.map(|file| Arc::into_inner(file).expect("every handle has been dropped"));
+        if let (Some(new), Some(old)) = (&staged.temporary, &staged.destination.existing) {
+            match &file {
+                Some(file) => file.sync_all()?,
+                None => finish_folder(new.path(), old)?,
+            }
+            copy_access(&staged.destination.path, old, new.path())?;
         }
-        out.flush()?;
+        file.map_or(Ok(()), close)?;
         Ok(staged)
     }
+}
 
-    /// Renames the file into place.
-    pub fn commit(self) -> Result<()> {
-        let renamed = match self.temporary {
-            None => Ok(()),
-            Some(Temporary::File(file)) => {
-                file.persist(&self.destination).map_err(|failure| failure.error)
-            }
-            // The old folder takes the temporary name, and goes with it.
-            #[cfg(feature = "zarr")]
-            Some(Temporary::Folder(folder)) if self.destination.exists() => {
-                exchange(folder.path(), &self.destination)
-            }
-            #[cfg(feature = "zarr")]
-            Some(Temporary::Folder(folder)) => fs::rename(folder.path(), &self.destination),
-        };
-        renamed.map_err(|error| Error::from(error).within(self.destination.display()))
+/// Gives all that is in a folder the owner of `old`, and syncs its listings. `zarrs` has synced its files.
+fn finish_folder(folder: &Path, old: &Metadata) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            finish_folder(&entry.path(), old)?;
+        }
+        copy_owner(old, &entry.path());
     }
+    // Windows cannot open a folder as a file.
+    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+}
+
+/// Says whether `new` now has the group of `old`. Only the superuser may give a file to another user, or to a group
+/// that it is not in.
+#[cfg(unix)]
+fn copy_owner(old: &Metadata, new: &Path) -> bool {
+    use std::os::unix::fs::{MetadataExt, lchown};
+    [Some(old.uid()), None].into_iter().any(|user| lchown(new, user, Some(old.gid())).is_ok())
+}
+
+#[cfg(not(unix))]
+fn copy_owner(_: &Metadata, _: &Path) -> bool {
+    true
+}
+
+/// Gives `new` the owner, the permissions and, on Linux, the access control list of the file that it replaces.
+fn copy_access(old_path: &Path, old: &Metadata, new: &Path) -> io::Result<()> {
+    let has_group = copy_owner(old, new);
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{XattrFlags, getxattr, setxattr};
+        const ACL: &str = "system.posix_acl_access";
+        let mut list = vec![0; 1 << 16];
+        if let Ok(length) = getxattr(old_path, ACL, &mut list[..]) {
+            setxattr(new, ACL, &list[..length], XattrFlags::empty())?;
+        }
+    }
+    #[cfg(unix)]
+    if !has_group {
+        // Another group gets no more than everybody does.
+        use std::os::unix::fs::PermissionsExt;
+        let mode = old.permissions().mode();
+        return fs::set_permissions(new, PermissionsExt::from_mode(mode & (!0o070 | mode << 3)));
+    }
+    let _ = (old_path, has_group);
+    fs::set_permissions(new, old.permissions())
+}
+
+/// Dropping a file ignores the error of `close`, where a network file system reports a full disk or quota.
+#[cfg(unix)]
+fn close(file: File) -> io::Result<()> {
+    // SAFETY: the file gives up its descriptor, so that is open and nothing else closes it.
+    match unsafe { libc::close(std::os::fd::IntoRawFd::into_raw_fd(file)) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+/// Windows reports every error when the bytes are written.
+#[cfg(not(unix))]
+fn close(_: File) -> io::Result<()> {
+    Ok(())
 }

@@ -77,6 +77,10 @@ fn members(text: &[u8]) -> Result<Vec<(String, Found)>> {
             false if text[position..].starts_with(b"\"empty(") => {
                 (Err(position), Literal::end(text, position + 1)? + 1)
             }
+            // A comment or a fence that is not ours is named before whatever follows it is misread.
+            false if b"/#`".contains(&text[position]) => {
+                return Err(mistake("this is no value, and a comment starts with `--`", position));
+            }
             false => (Err(position), Literal::end(text, position)?),
         };
         members.push((name, found));

@@ -39,6 +39,13 @@ pub fn extend(extent: Extent, ids: [&Array; 2]) -> Extent {
     if ids[0].is_empty() { extent } else { Some(wider) }
 }
 
+/// What counts in a column's name, so that `Row ID` and `rowId` are `row_id`.
+fn letters(name: &str) -> impl Iterator<Item = char> {
+    name.chars()
+        .filter(|character| !" _-".contains(*character))
+        .map(|character| character.to_ascii_lowercase())
+}
+
 impl Columns {
     /// `columns` are a table's numbered names, without an index.
     pub fn find(columns: &[(usize, &str)]) -> Option<Self> {
@@ -47,7 +54,7 @@ impl Columns {
                 let [row, column, value] = names.map(|name| {
                     columns
                         .iter()
-                        .find(|column| column.1.trim().eq_ignore_ascii_case(name))
+                        .find(|column| letters(column.1).eq(letters(name)))
                         .map(|column| column.0)
                 });
                 Some(Self { positions: [row?, column?, value?], names })

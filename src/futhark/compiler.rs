@@ -2,10 +2,15 @@
 
 use std::fmt;
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use crate::diagnostic::{Code, Error, Result};
+use crate::formats::temporary::Temporary;
 
 /// One of Futhark's back ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -81,22 +86,59 @@ fn find_compiler() -> Result<PathBuf> {
     Ok(std::path::absolute(found.ok_or_else(missing)?)?)
 }
 
-fn run(command: &mut Command, failure: &str) -> Result<Output> {
-    let output = command
-        .stdin(Stdio::null())
-        .output()
-        .map_err(|error| Error::new(Code::Futhark, format!("{failure}: {error}")))?;
-    if output.status.success() {
-        return Ok(output);
+/// On Linux, has the process that `command` starts killed when the thread that starts it ends, however that ends.
+pub(super) fn end_with_this_thread(command: &mut Command) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the closure makes one system call, which is safe between `fork` and `exec`.
+    unsafe {
+        use rustix::process::{Signal, set_parent_process_death_signal};
+        std::os::unix::process::CommandExt::pre_exec(command, || {
+            Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
+        });
     }
-    Err(Error::new(
-        Code::Futhark,
-        format!(
-            "{failure} ({}):{}",
-            output.status,
-            quoted(&String::from_utf8_lossy(&[output.stderr, output.stdout].concat()))
-        ),
-    ))
+    let _ = command;
+}
+
+/// Calls `wait`, which reads from `child`. If `interrupt` is set meanwhile, the child is killed, which ends the wait.
+pub(super) fn interruptible<T>(
+    child: &mut Child,
+    interrupt: Option<&AtomicBool>,
+    wait: impl FnOnce() -> T,
+) -> T {
+    let Some(flag) = interrupt else { return wait() };
+    std::thread::scope(|scope| {
+        let (_waiting, watcher) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            while watcher.recv_timeout(Duration::from_millis(20)) == Err(RecvTimeoutError::Timeout)
+            {
+                if flag.load(Ordering::Relaxed) {
+                    // It may have ended already.
+                    let _ = child.kill();
+                }
+            }
+        });
+        wait()
+    })
+}
+
+/// What the command prints, on both of its outputs.
+fn run(mut command: Command, failure: &str, interrupt: Option<&AtomicBool>) -> Result<Vec<u8>> {
+    let mut output = Vec::new();
+    let status = std::io::pipe().and_then(|(mut reader, writer)| {
+        end_with_this_thread(&mut command);
+        let mut child =
+            command.stdin(Stdio::null()).stderr(writer.try_clone()?).stdout(writer).spawn()?;
+        // The command holds the pipe's writing end, which would keep the reader from seeing its end.
+        drop(command);
+        interruptible(&mut child, interrupt, || reader.read_to_end(&mut output))?;
+        child.wait()
+    });
+    let message = match status {
+        Ok(status) if status.success() => return Ok(output),
+        Ok(status) => format!("{failure} ({status}):{}", quoted(&String::from_utf8_lossy(&output))),
+        Err(error) => format!("{failure}: {error}"),
+    };
+    Err(Error::new(Code::Futhark, message))
 }
 
 fn key(parts: &[&[u8]]) -> String {
@@ -123,7 +165,7 @@ fn cached(name: &str, make: impl FnOnce(&Path) -> Result<PathBuf>) -> Result<Pat
         let folder = builder
             .recursive(true)
             .create(&cache)
-            .and_then(|()| tempfile::tempdir_in(&cache))
+            .and_then(|()| Temporary::folder(&cache, true))
             .map_err(|error| Error::from(error).within(cache.display()))?;
         fs::rename(make(folder.path())?, &path)?;
     }
@@ -131,7 +173,7 @@ fn cached(name: &str, make: impl FnOnce(&Path) -> Result<PathBuf>) -> Result<Pat
 }
 
 /// The server executable for `source`.
-pub fn compile(source: &str, backend: Backend) -> Result<PathBuf> {
+pub fn compile(source: &str, backend: Backend, interrupt: Option<&AtomicBool>) -> Result<PathBuf> {
     let compiler = find_compiler()?;
     // The compiler is asked for its version again only once its file has changed.
     let metadata = fs::metadata(&compiler)?;
@@ -139,9 +181,11 @@ pub fn compile(source: &str, backend: Backend) -> Result<PathBuf> {
         format!("{:?} {} {:?}", fs::canonicalize(&compiler)?, metadata.len(), metadata.modified()?);
     let version =
         fs::read(cached(&format!("version-{}", key(&[identity.as_bytes()])), |folder| {
+            let mut command = Command::new(&compiler);
+            command.arg("--version");
             fs::write(
                 folder.join("version"),
-                run(Command::new(&compiler).arg("--version"), "`futhark --version` failed")?.stdout,
+                run(command, "`futhark --version` failed", interrupt)?,
             )?;
             Ok(folder.join("version"))
         })?)?;
@@ -156,7 +200,7 @@ pub fn compile(source: &str, backend: Backend) -> Result<PathBuf> {
         fs::write(folder.join("program.fut"), source)?;
         let mut command = Command::new(&compiler);
         command.args([backend.name(), "--server", "program.fut"]).current_dir(folder);
-        run(&mut command, &format!("`futhark {backend}` failed"))
+        run(command, &format!("`futhark {backend}` failed"), interrupt)
             .map_err(|error| error.help(backend.needs()))?;
         Ok(folder.join("program").with_extension(std::env::consts::EXE_EXTENSION))
     })

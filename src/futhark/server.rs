@@ -7,16 +7,15 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread::JoinHandle;
 
-use tempfile::TempDir;
-
-use super::compiler::{Backend, quoted};
+use super::compiler::{Backend, end_with_this_thread, interruptible, quoted};
 use crate::array::{Array, Device, Resident};
 use crate::diagnostic::{Code, Error, Result};
 use crate::formats::futhark as binary;
+use crate::formats::temporary::Temporary;
 use crate::kernels::{ElementType, Threads};
 
 /// The file through which values pass. The server runs in its folder, so no path needs quoting.
@@ -30,7 +29,7 @@ struct Process {
     output: BufReader<ChildStdout>,
     /// Gives what it wrote to standard error, once it has ended.
     errors: Option<JoinHandle<String>>,
-    folder: TempDir,
+    folder: Temporary,
     backend: Backend,
 }
 
@@ -83,35 +82,37 @@ impl Drop for Process {
 impl Process {
     /// Sends one line, and returns the lines of the answer.
     fn command(&mut self, line: &str) -> Result<Vec<String>> {
+        self.long_command(line, None)
+    }
+
+    /// The same, but ends the process if `interrupt` is set before it answers.
+    fn long_command(&mut self, line: &str, interrupt: Option<&AtomicBool>) -> Result<Vec<String>> {
         match self.input.write_all(format!("{line}\n").as_bytes()) {
-            Ok(()) => self.answer(),
+            Ok(()) => self.answer(interrupt),
             Err(_) => Err(self.ended("crashed")),
         }
     }
 
-    fn answer(&mut self) -> Result<Vec<String>> {
-        let mut lines = Vec::new();
-        loop {
-            let mut line = Vec::new();
-            if !matches!(self.output.read_until(b'\n', &mut line), Ok(1..)) {
-                return Err(self.ended("crashed"));
-            }
-            match (
-                String::from_utf8_lossy(&line).trim_end(),
-                lines.iter().position(|line| line == "%%% FAILURE"),
-            ) {
-                ("%%% OK", None) => return Ok(lines),
-                ("%%% OK", Some(failure)) => {
-                    return Err(Error::new(
-                        Code::Futhark,
-                        format!(
-                            "the Futhark program failed:{}",
-                            quoted(&lines[failure + 1..].join("\n"))
-                        ),
-                    ));
+    fn answer(&mut self, interrupt: Option<&AtomicBool>) -> Result<Vec<String>> {
+        let read = || {
+            let mut lines = Vec::new();
+            for line in (&mut self.output).split(b'\n') {
+                match String::from_utf8_lossy(&line.ok()?).trim_end() {
+                    "%%% OK" => return Some(lines),
+                    line => lines.push(line.to_owned()),
                 }
-                (line, _) => lines.push(line.to_owned()),
             }
+            None
+        };
+        let Some(lines) = interruptible(&mut self.child, interrupt, read) else {
+            return Err(self.ended("crashed"));
+        };
+        match lines.iter().position(|line| line == "%%% FAILURE") {
+            None => Ok(lines),
+            Some(failure) => Err(Error::new(
+                Code::Futhark,
+                format!("the Futhark program failed:{}", quoted(&lines[failure + 1..].join("\n"))),
+            )),
         }
     }
 
@@ -128,7 +129,7 @@ impl Process {
 
 impl Server {
     pub fn start(executable: &Path, backend: Backend, threads: Threads) -> Result<Arc<Self>> {
-        let folder = tempfile::Builder::new().prefix("dimstack-").tempdir()?;
+        let folder = Temporary::folder(&std::env::temp_dir(), true)?;
         fs::write(folder.path().join(SPARE), "false")?;
         let mut command = Command::new(executable);
         // PoCL 3.1's optimiser makes Futhark's reductions give wrong sums. No other driver reads this.
@@ -142,16 +143,8 @@ impl Server {
             command.arg("--num-threads").arg(threads.count().to_string());
         }
         // It ends when its input does, and on Linux even in the middle of a call.
-        #[cfg(target_os = "linux")]
-        // SAFETY: the closure makes one system call, which is safe between `fork` and `exec`.
-        unsafe {
-            std::os::unix::process::CommandExt::pre_exec(&mut command, || {
-                Ok(rustix::process::set_parent_process_death_signal(Some(
-                    rustix::process::Signal::KILL,
-                ))?)
-            });
-        }
-        // That signal comes when the thread that started it ends, so it gets one that outlives it.
+        end_with_this_thread(&mut command);
+        // So it is started by a thread that outlives it.
         let (sender, receiver) = mpsc::channel();
         let errors = std::thread::spawn(move || {
             let mut child = command.spawn();
@@ -174,7 +167,7 @@ impl Server {
             folder,
             backend,
         };
-        if let Err(error) = process.answer() {
+        if let Err(error) = process.answer(None) {
             return Err(Error::new(
                 Code::Futhark,
                 error.diagnostics()[0].message.replacen("crashed", "could not start", 1),
@@ -214,13 +207,14 @@ impl Server {
         self: &Arc<Self>,
         inputs: &[Resident],
         results: &[(ElementType, usize)],
+        interrupt: Option<&AtomicBool>,
     ) -> Result<Vec<(Resident, Vec<usize>)>> {
         let filler =
             inputs.is_empty().then(|| self.clone().upload(&Array::full([], false)?)).transpose()?;
         let names: Vec<&str> =
             inputs.iter().chain(&filler).map(|input| &*variable_of(input).name).collect();
         let record = self.variable(ElementType::Bool, |process, name| {
-            process.command(&format!("call main {name} {}", names.join(" ")))
+            process.long_command(&format!("call main {name} {}", names.join(" ")), interrupt)
         })?;
         let field = |field: &str, element| {
             self.variable(element, |process, name| {

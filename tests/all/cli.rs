@@ -80,57 +80,11 @@ fn a_failed_run_leaves_the_previous_output_whole() {
     assert_eq!(folder.run(&["run", ":at([0, -1])", "a.npy"]).ok(), "[399999, 0]");
 }
 
-#[cfg(unix)]
-#[test]
-fn a_run_that_is_stopped_leaves_the_previous_output_whole() {
-    for signal in ["-INT", "-KILL"] {
-        let folder = Folder::new();
-        let endless = "[1.0] TIMES(999999999999) :cos";
-        let mut child = folder
-            .write("a.npy", "before")
-            .command(&["run", endless, "-o", "a.npy"])
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap();
-        while folder.names().len() < 2 {
-            std::thread::yield_now();
-        }
-        std::process::Command::new("kill")
-            .args([signal, &child.id().to_string()])
-            .status()
-            .unwrap();
-        assert!(!child.wait().unwrap().success());
-        assert_eq!(folder.read("a.npy"), b"before");
-        assert!(signal == "-KILL" || folder.names() == ["a.npy"]);
-    }
-}
-
 #[cfg(target_os = "linux")]
 #[test]
 fn a_full_disk_is_an_error() {
     dimstack(&["run", "[1]", "-o", "/dev/full", "--to", "npy"])
         .fails(1, &["/dev/full", "No space left"]);
-}
-
-#[cfg(unix)]
-#[test]
-fn an_output_keeps_its_link_and_its_permissions() {
-    use std::os::unix::fs::{PermissionsExt, symlink};
-    let folder = Folder::new();
-    let (real, link) =
-        (folder.write("real.json", "0").path().join("real.json"), folder.path().join("link.json"));
-    std::fs::set_permissions(&real, PermissionsExt::from_mode(0o600))
-        .and_then(|()| symlink(&real, &link))
-        .unwrap();
-    folder.run(&["run", "[1]", "-o", "link.json"]).ok();
-    assert_eq!(
-        (
-            link.is_symlink(),
-            folder.read("real.json"),
-            real.metadata().unwrap().permissions().mode() & 0o777
-        ),
-        (true, b"[1]\n".into(), 0o600)
-    );
 }
 
 #[test]
@@ -234,4 +188,31 @@ fn the_repl_does_not_narrow_an_input() {
     folder.run(&["run", "", "[0.1, 16777217]", "-o", "s.npy"]).ok();
     let finished = folder.pipe(b"INPUT x [n]f32 x\n", &["repl", "x=s.npy"]);
     assert!(finished.stderr.contains("E008") && !finished.stdout.contains("16777216"));
+}
+
+#[test]
+fn from_and_to_govern_every_file_if_all_name_a_format() {
+    let folder = Folder::new();
+    folder.write("iris.data", "1,2\n").write("plain", "10,20\n").write("k.json", "[[100, 200]]");
+    assert_eq!(folder.run(&["run", "", "iris.data", "--from", "csv"]).ok(), "[[1, 2]]");
+    assert_eq!(
+        folder.run(&["run", ":add(k)", "plain", "k=k.json", "--from", "csv"]).ok(),
+        "[[110, 220]]"
+    );
+    folder.run(&["run", "[[1, 2]]", "-o", "a.txt", "--to", "csv"]).ok();
+    assert_eq!(folder.read("a.txt"), b"1,2\n");
+    assert_eq!(
+        folder.run(&["run", "[[1, 2]]", "-o", "b.txt", "-o", "-", "--to", "csv"]).ok(),
+        "1,2"
+    );
+    assert_eq!(folder.read("b.txt"), b"1\t2\n");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_default_budget_keeps_within_ulimit() {
+    let folder = Folder::new();
+    folder
+        .shell("ulimit -v 1000000; dimstack run '100000000 :iota :sort :at(5)' --threads 1")
+        .fails(1, &["`:sort` needs 1.5 GiB", "the budget is", "MiB"]);
 }

@@ -111,6 +111,13 @@ impl Folder {
         self.pipe(b"", arguments)
     }
 
+    /// Runs a script in which `dimstack` is the binary.
+    #[cfg(unix)]
+    pub fn shell(&self, script: &str) -> Finished {
+        let script = format!("dimstack() {{ \"$0\" \"$@\"; }}\n{script}");
+        finish(Command::new("bash").args(["-c", &script, BINARY]).current_dir(self.path()), b"")
+    }
+
     pub fn pipe(&self, stdin: &[u8], arguments: &[&str]) -> Finished {
         finish(&mut self.command(arguments), stdin)
     }

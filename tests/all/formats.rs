@@ -1,4 +1,6 @@
-//! Every format but tables. `benches/interchange.py` checks them against the programs that define them.
+//! Every format but tables and Zarr. `benches/interchange.py` checks them against the programs that define them.
+
+use std::sync::Arc;
 
 use dimstack::{Array, Coo, Format, Options, Outputs, ReadOptions, Value};
 
@@ -202,6 +204,7 @@ fn json() {
     );
     read("[[1, 2],\n [3]]").fails(1, &["a.json", "line 2, column 2", "ragged"]);
     read("[1, \"2\"]").fails(1, &["line 1, column 5", "not a number"]);
+    read("// note\n{\"a\": [1], \"b\": 2}").fails(1, &["line 1, column 1", "comment"]);
     read("[[1, 2], [3,").fails(1, &["never closed"]);
 }
 
@@ -221,23 +224,6 @@ fn a_truncated_or_damaged_file_is_never_a_panic_or_a_result() {
 }
 
 #[test]
-fn a_zarr_output_replaces_only_a_zarr_array() {
-    let folder = Folder::new();
-    folder.run(&["run", "[1, 2]", "-o", "a.zarr"]).ok();
-    folder.run(&["run", ":mul(2)", "a.zarr", "-o", "a.zarr"]).ok();
-    assert_eq!(folder.run(&["run", "", "a.zarr"]).ok(), "[2, 4]");
-    std::fs::create_dir(folder.path().join("b.zarr")).unwrap();
-    folder
-        .write("b.zarr/thesis.txt", "precious")
-        .run(&["run", "[1]", "-o", "b.zarr"])
-        .fails(1, &["not a Zarr array"]);
-    assert_eq!(
-        (folder.read("b.zarr/thesis.txt"), folder.names()),
-        (b"precious".into(), vec!["a.zarr".into(), "b.zarr".into()])
-    );
-}
-
-#[test]
 fn a_heat_map_runs_from_dark_to_light() {
     let picture = Folder::new().run(&["run", "[[0, 1], [nan, 0]]", "--to", "png"]).bytes;
     let mut reader = png::Decoder::new(std::io::Cursor::new(picture)).read_info().unwrap();
@@ -251,54 +237,69 @@ fn a_heat_map_runs_from_dark_to_light() {
     );
 }
 
-/// A version 2 array of three `i16`, in a group.
-fn zarr_in_group(filters: &str, attributes: &str) -> Folder {
-    let folder = Folder::new();
-    std::fs::create_dir_all(folder.path().join("g.zarr/t")).unwrap();
-    let array = format!(
-        r#"{{"zarr_format": 2, "shape": [3], "chunks": [3], "dtype": "<i2", "order": "C", "compressor": null,
-            "fill_value": -9, "filters": {filters}}}"#
-    );
-    folder.write("g.zarr/.zgroup", r#"{"zarr_format": 2}"#).write("g.zarr/t/.zarray", array);
-    folder
-        .write("g.zarr/t/.zattrs", attributes)
-        .write("g.zarr/t/0", [2i16, -9, 4].map(i16::to_le_bytes).concat());
-    folder
-}
-
-#[test]
-fn zarr_as_xarray_saves_it() {
-    let read =
-        |filters, attributes| zarr_in_group(filters, attributes).run(&["run", "", "g.zarr#t"]);
-    assert_eq!(read("null", r#"{"note": "a \"NaN\"", "lowest": -Infinity}"#).ok(), "[2, -9, 4]");
-    let packed = r#"{"_ARRAY_DIMENSIONS": ["x"], "scale_factor": 0.5, "add_offset": 10, "missing_value": NaN}"#;
-    assert_eq!(read("null", packed).ok(), "[11.0, nan, 12.0]");
-    read(r#"[{"id": "fixedscaleoffset", "offset": 0, "scale": 1, "dtype": "<i2"}]"#, "{}")
-        .fails(1, &["fixedscaleoffset"]);
-    let folder = zarr_in_group("null", "{}");
-    folder.run(&["run", ":neg", "g.zarr#t", "-o", "g.zarr/t", "--to", "zarr"]).fails(1, &["group"]);
-    assert_eq!(folder.run(&["run", "", "g.zarr#t"]).ok(), "[2, -9, 4]");
-}
-
 #[test]
 fn arrow_categories_and_decimals_are_numbers() {
-    use arrow_array::{
-        ArrayRef, Decimal32Array, DictionaryArray, Int8Array, Int64Array, RecordBatch,
-    };
-    use std::sync::Arc;
+    use arrow_array::{Decimal32Array, DictionaryArray, Int8Array, Int64Array};
     let categories = DictionaryArray::new(
         Int8Array::from(vec![Some(1), None, Some(0)]),
         Arc::new(Int64Array::from(vec![10, 20])),
     );
     let decimals = Decimal32Array::from(vec![15, 1, -3]).with_precision_and_scale(5, 1).unwrap();
-    let batch = RecordBatch::try_from_iter([
-        ("a", Arc::new(categories) as ArrayRef),
-        ("b", Arc::new(decimals)),
-    ])
-    .unwrap();
+    let stream = arrow_stream([("a", Arc::new(categories)), ("b", Arc::new(decimals))]);
+    let read = Folder::new().pipe(&stream, &["run", "", "-", "--from", "arrow"]);
+    assert_eq!(read.ok(), "[[20.0, 1.5], [nan, 0.1], [10.0, -0.3]]");
+}
+
+fn arrow_stream<const N: usize>(columns: [(&str, arrow_array::ArrayRef); N]) -> Vec<u8> {
+    let batch = arrow_array::RecordBatch::try_from_iter(columns).unwrap();
     let mut writer = arrow_ipc::writer::StreamWriter::try_new(Vec::new(), &batch.schema()).unwrap();
     writer.write(&batch).unwrap();
-    let read =
-        Folder::new().pipe(&writer.into_inner().unwrap(), &["run", "", "-", "--from", "arrow"]);
-    assert_eq!(read.ok(), "[[20.0, 1.5], [nan, 0.1], [10.0, -0.3]]");
+    writer.into_inner().unwrap()
+}
+
+#[test]
+fn whole_decimals_keep_every_digit() {
+    let read = |digits: i128, scale: i8, program: &str| {
+        let column =
+            arrow_array::Decimal128Array::from(vec![digits, 0]).with_precision_and_scale(38, scale);
+        let stream = arrow_stream([("id", Arc::new(column.unwrap()))]);
+        Folder::new().pipe(&stream, &["run", program, "-", "--from", "arrow"])
+    };
+    assert_eq!(read(1234567890123456789, 0, "").ok(), "[[1234567890123456789], [0]]");
+    assert_eq!(read(-123456789012345678900, 2, "INPUT x [n]i64").ok(), "[-1234567890123456789, 0]");
+    assert_eq!(read(10i128.pow(30), 0, "").ok(), "[[1e+30], [0.0]]");
+    read(123456789012345678950, 2, "INPUT x [n]i64").fails(1, &["`id`", "not a valid i64"]);
+}
+
+#[test]
+fn the_checksum_of_every_gzip_file_is_compared() {
+    let folder = Folder::new();
+    for name in ["a.npy.gz", "a.arrows.gz", "a.arrow.gz", "a.npz.gz", "a.csv.gz"] {
+        folder.run(&["run", "[[1, 2]]", "-o", name]).ok();
+        assert_eq!(folder.run(&["run", "", name]).ok(), "[[1, 2]]");
+        let mut bytes = folder.read(name);
+        let checksum = bytes.len() - 8;
+        bytes[checksum] ^= 1;
+        folder.write(name, bytes).run(&["run", "", name]).fails(1, &[name, "checksum"]);
+    }
+}
+
+#[test]
+fn parquet_gz_is_parquet_with_gzip_inside_or_around_it() {
+    let folder = Folder::new();
+    folder.run(&["run", "[[1, 2]]", "-o", "a.parquet.gz"]).ok();
+    assert!(folder.read("a.parquet.gz").starts_with(b"PAR1"));
+    let mut around = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    std::io::Write::write_all(&mut around, &folder.read("a.parquet.gz")).unwrap();
+    folder.write("b.parquet.gz", around.finish().unwrap());
+    assert_eq!(folder.run(&["run", ":add(b)", "a.parquet.gz", "b=b.parquet.gz"]).ok(), "[[2, 4]]");
+}
+
+#[test]
+fn f16_is_written_exactly_for_futhark() {
+    // The nearest `f16` to 0.3 is 1229 / 4096. Futhark would read `0.3f16` as the one below.
+    assert_eq!(
+        Folder::new().run(&["run", "[0.3f16]", "--to", "futhark"]).ok(),
+        "[0.300048828125f16]"
+    );
 }

@@ -126,7 +126,7 @@ fn a_file_that_shrinks_is_an_error() {
     let opened = ReadOptions::default().read(&path).unwrap();
     std::fs::File::options().write(true).open(&path).unwrap().set_len(1000).unwrap();
     let error = apply_with(&Options::default(), ":sum", opened.input).unwrap_err().to_string();
-    assert!(error.contains("ones.npy: it has become shorter"), "{error}");
+    assert!(error.contains("ones.npy: it has changed"), "{error}");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod arrays;
+mod changing_inputs;
 mod cli;
 mod common;
 mod diagnostics;
@@ -13,7 +14,12 @@ mod futhark;
 mod language;
 mod large_data;
 mod limits;
+#[cfg(unix)]
+mod outputs;
 mod plans;
+#[cfg(unix)]
+mod signals;
 mod sparse;
 mod synced;
 mod tables;
+mod zarr;

@@ -34,6 +34,23 @@ fn the_same_table_however_it_was_saved() {
         "a\tb\n1.5\t2\n3\t4\n",
         "# a b\n 1.500e+00 2.000e+00\n 3.000e+00   4.000e+00\n",
         "1.5,2,\n3,4,\n",
+        "a,b,,\n1.5,2,,\n3,4,,\n,,,\n,,,\n",
+        "1.5\t2\r\n3\t4\r\n\t\r\n# the end\r\n",
+        ",x,x\n,min,max\ng,,\nu,1.5,2\nv,3,4\n",
+        ",,x,y\n,,min,max\ng,h,,\nu,p,1.5,2\nu,q,3,4\n",
+        ",price,price\nyear,2019,2020\nfruit,,\n7,1.5,2\n9,3,4\n",
+        ",400,410\ns1,1.5,2\ns2,3,4.0\n",
+        "Results\n1.5,2\n3,4\n",
+        "%,n\n1.5,2\n3,4\n",
+        "1.5 2\n# a remark\n#5 6\n3 4\n",
+        "# Made on Jan 4, 2027,2\nname,a,b\n#1,1.5,2\n#2,3,4\n",
+        "word\ta\tb\n\"The\t1.5\t2\n\"We\t3\t4\n",
+        "\" 1.5 2\n# 3 4\n",
+        "1.5,2,\"one\ntwo\"\n3,4,three\n",
+        "country,2020-01-01,2020-02-01\nfr,1.5,2\nde,3,4\n",
+        "Results for 2026\n\n1.5 2\n3 4\n",
+        "Results, March\n\na,b\n1.5,2\n3,4\n",
+        "Results,,\n,,\nbob,1.5,2\nal,3,4\n",
         "1.5,\"3;4;5;6;7\",2\n3,\"6;7;8;9;1\",4",
         ",a,a\n,1,2\n0,1.5,2\n1,3,4\n",
         ",,a,b\n0,0,1.5,2\n0,1,3,4\n",
@@ -57,10 +74,6 @@ fn what_is_left_out_is_named() {
         read(",name,a\n0,x,1\n", &[]).stderr,
         "note: t.csv: left out column 1, which is an index; column 2 (`name`), which holds text\n"
     );
-    assert!(read("0,1\n1.5,2.5\n", &[]).stderr.contains("line 1 is taken as data"));
-    assert!(read(",2.5\n3.1,4.5\n", &[]).stderr.contains("line 1 is taken as a title"));
-    assert!(read("x\n1.5\n\n3.5\n", &[]).stderr.contains("line 3 is blank"));
-    assert!(read("id,2026\n1,2\n", &[]).stderr.contains("line 1 is taken as a title or a header"));
 }
 
 #[test]
@@ -72,7 +85,7 @@ fn the_type_follows_every_cell() {
     );
     assert_eq!(read("9007199254740993\n-1\n", &[]).ok(), "[[9007199254740993], [-1]]");
     assert_eq!(read("18446744073709551615\n", &[]).ok(), "[[18446744073709551615]]");
-    assert_eq!(read("a,b\n1,\n#N/A,NA\n,\n", &[]).ok(), "[[1.0, nan], [nan, nan], [nan, nan]]");
+    assert_eq!(read("a,b\n1,\n,\n#N/A,NA\n", &[]).ok(), "[[1.0, nan], [nan, nan], [nan, nan]]");
     assert_eq!(read("name,v\nbob,NA\nal,\ncy,3\n", &["#v"]).ok(), "[[nan], [nan], [3.0]]");
     assert_eq!(
         read("date,a,b\n2020-01-01,,\n2020-01-02,1,2\n", &[]).ok(),
@@ -81,7 +94,6 @@ fn the_type_follows_every_cell() {
     assert_eq!(read("bob,NA\nal,2\n", &[]).ok(), "[[nan], [2.0]]");
     assert_eq!(read("country,2019,2020\nfr,2,3\nde,4,5\n", &[]).ok(), "[[2, 3], [4, 5]]");
     assert_eq!(read("a,b\n1,2,\n3,4,\n", &["#b"]).ok(), "[[2], [4]]");
-    assert!(read("a,b\ncm,kg\n1,2\n", &[]).stderr.contains("line 2 is taken as"));
     assert_eq!(read("\"x\"\n\"1\" 10\n\"2\" 30\n", &[]).ok(), "[[10], [30]]");
     assert_eq!(read("1j\n(2+1j)\n", &[]).ok(), "[[0.0+1.0i], [2.0+1.0i]]");
     assert_eq!(read(" (1+2j), (3-4j)\n", &[]).ok(), "[[1.0+2.0i, 3.0-4.0i]]");
@@ -100,6 +112,115 @@ fn options_settle_what_is_open() {
     assert_eq!(read("1.234;5\n", &["INPUT x [n]f64"]).ok(), "[1.234, 5.0]");
 }
 
+/// The arguments in `flags` are separated by spaces, and ` / ` in `text` ends a line.
+fn read_lines(text: &str, flags: &str) -> Finished {
+    let flags: Vec<&str> = flags.split_whitespace().map(|flag| flag.trim_matches('\'')).collect();
+    read(text.replace(" / ", "\n") + "\n", &flags)
+}
+
+#[test]
+fn what_is_ambiguous_names_its_line_and_the_flags_that_settle_it() {
+    let cases: [(&str, &str, &[(&str, &str)]); 20] = [
+        (
+            "s,400,410 / a,0.5,1.5",
+            "line 1",
+            &[("--header yes", "[[0.5, 1.5]]"), ("--header no", "[[400.0, 410.0], [0.5, 1.5]]")],
+        ),
+        ("s,4.5,5.0,5.5 / a,7,9,2", "line 1", &[("--header yes", "[[7, 9, 2]]")]),
+        ("country,2019 / fr,7", "line 1", &[("--header yes", "[[7]]")]),
+        ("0,1 / 1.5,2", "line 1", &[("--header yes", "[[1.5, 2.0]]")]),
+        ("\"1\",\"2\" / 7,8", "line 1", &[("--header yes", "[[7, 8]]")]),
+        (",2.5 / 3.5,4.5", "line 1", &[("--header no", "[[nan, 2.5], [3.5, 4.5]]")]),
+        ("id,2026 / 1,2", "line 1", &[("--header yes", "[[1, 2]]")]),
+        ("fig,<0.5 / plum,4", "`<0.5`", &[("--drop-lines 1", "[[4]]")]),
+        ("1.0 2.5-114 / 2.0 3.5", "`2.5-114`", &[("--drop-lines 1", "[[2.0, 3.5]]")]),
+        ("n.d.,n.d. / 1,2", "`n.d.`", &[("--header yes", "[[1, 2]]")]),
+        ("name,v / fig,<0.5 / plum,4", "line 2", &[("--missing '<0.5'", "[[nan], [4.0]]")]),
+        ("a,b / cm,kg / 1,2", "line 2", &[("--drop-lines 2", "[[1, 2]]")]),
+        (
+            "3 2 / cat 1 2 / dog 4 5 / fox 6 7",
+            "line 1",
+            &[("--drop-lines 1", "[[1, 2], [4, 5], [6, 7]]")],
+        ),
+        (
+            "bob, / al,2",
+            "line 1",
+            &[("--drop-lines 1", "[[2]]"), ("--header no", "[[nan], [2.0]]")],
+        ),
+        (
+            "a b / 7 1 2 / 9 3 4",
+            "line 1",
+            &[("--header yes", "[[1, 2], [3, 4]]"), ("--header no", "[[7, 1, 2], [9, 3, 4]]")],
+        ),
+        (
+            ",a,b / ,1,2 / u,3,4",
+            "line 2",
+            &[("--header yes", "[[1, 2], [3, 4]]"), ("--drop-lines 2", "[[3, 4]]")],
+        ),
+        (
+            "x / 1 /  / 3",
+            "line 3",
+            &[("--missing ''", "[[1.0], [nan], [3.0]]"), ("--drop-lines blank", "[[1], [3]]")],
+        ),
+        (
+            "w,v / \"a,1 / b,2 / c\",3",
+            "line 2",
+            &[("--quotes no", "[[1], [2], [3]]"), ("--quotes yes", "[[3]]")],
+        ),
+        (
+            "a,1 / b,2 / Total,3",
+            "line 3",
+            &[("--drop-lines 3", "[[1], [2]]"), ("--missing 'Total'", "[[1], [2], [3]]")],
+        ),
+        ("a,1 / # of cats,2", "line 2", &[("--drop-lines 2", "[[1]]")]),
+    ];
+    for (text, place, answers) in cases {
+        for (flag, table) in answers {
+            read_lines(text, "").fails(1, &[place, flag]);
+            assert_eq!(read_lines(text, flag).ok(), *table, "{text} with {flag}");
+        }
+    }
+}
+
+#[test]
+fn a_stray_quote_far_down_swallows_no_rows() {
+    let rows = "word\t1\n".repeat(1000);
+    let text = format!("{rows}\"The\t1\n{rows}\"We\t1\n{rows}");
+    assert_eq!(Folder::new().write("t.tsv", text).run(&["run", ":sum", "t.tsv"]).ok(), "[3002]");
+    read(format!("{rows}\"\t1\n{rows}\"\t1\n"), &[])
+        .fails(1, &["line 1001", "line 2002", "--quotes no"]);
+}
+
+#[test]
+fn missing_values_can_be_named() {
+    let flags = "--missing *** --missing -99.9 --missing 9007199254740993";
+    assert_eq!(read_lines("a,b / 1,*** / -99.90,7", flags).ok(), "[[1.0, nan], [nan, 7.0]]");
+    assert_eq!(read_lines("a;b / -99,9;2", flags).ok(), "[[nan, 2.0]]");
+    assert_eq!(read_lines("9007199254740992", flags).ok(), "[[9007199254740992]]");
+    assert_eq!(read_lines("1,2 / 3,-9", "--missing -9").ok(), "[[1.0, 2.0], [3.0, nan]]");
+}
+
+#[test]
+fn what_dimstack_writes_is_never_taken_for_a_header() {
+    let folder = Folder::new();
+    for table in [
+        "[[0, 1, 2], [7, 5, 9]]",
+        "[[2019, 2020], [1, 2]]",
+        "[[400.0, 410.0, 420.0], [0.1, 0.3, 0.2]]",
+        "[[0.0], [0.5]]",
+        "[[nan, nan], [1.0, inf], [nan, nan]]",
+        "[[inf], [nan]]",
+        "[[true, false], [false, false]]",
+        "[[nan+nani, 0.0-infi], [1.0+2.0i, 3.0+4.0i]]",
+        "[[1, 5], [2, 5]]",
+    ] {
+        for name in ["t.csv", "t.tsv"] {
+            folder.run(&["run", table, "-o", name]).ok();
+            assert_eq!(folder.run(&["run", "", name]).ok(), table);
+        }
+    }
+}
+
 #[test]
 fn nothing_is_misread_silently() {
     for (text, mentions) in [
@@ -115,6 +236,8 @@ fn nothing_is_misread_silently() {
         ("a\n1,5\n2,5\n", &["decimal commas", "--header"]),
         ("#DIV/0!,1\n2,3\n", &["line 1", "#DIV/0!"]),
         ("a\n#VALUE!\n3\n", &["line 2", "#VALUE!"]),
+        ("1;2\n#NV;3\n4;5\n", &["line 2", "#NV"]),
+        ("3;4\n1,2\n5,6\n7,8\n", &["line 1"]),
         ("1.234;2,5\n", &["1234 or 1.234"]),
         ("only,words\nin,here\n", &["no column holds numbers"]),
         ("", &["no table"]),
@@ -137,6 +260,8 @@ fn triplets() {
         read("row,col,value\n1,0,5\n", &["INPUT a [n][n]f32"]).ok(),
         "[[0.0, 0.0], [5.0, 0.0]]"
     );
+    assert_eq!(read("Row ID,colId,Value\n1,2,5\n", &[]).ok(), "[[0, 5]]");
+    assert_eq!(read("# dimstack [1][2]i64\nrow_id\tcol_id\tvalue\n", &[]).ok(), "[[0, 0]]");
     assert_eq!(read("row,col,value\n1,1,5\n", &["--index-base", "1"]).ok(), "[[5]]");
     assert!(
         read("row_id,col_id,value\n2,3,5\n", &[])

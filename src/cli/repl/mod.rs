@@ -13,10 +13,12 @@ use rustyline::{CompletionType, Config, Editor};
 use self::completion::Completion;
 use self::session::{Next, Session};
 use crate::arguments::Sources;
-use crate::{Failure, Outcome, terminal};
+use crate::{Failure, Outcome, signals, terminal};
 
 pub fn run(sources: &Sources) -> Outcome {
     let mut session = Session::new(sources)?;
+    // At a terminal, Ctrl-C only stops the line that is running.
+    signals::catch(stdin().is_terminal().then(|| session.interrupt()))?;
     if stdin().is_terminal() { converse(&mut session) } else { follow(&mut session) }
 }
 
@@ -52,7 +54,6 @@ fn converse(session: &mut Session<'_>) -> Outcome {
         .map(|folder| folder.join("dimstack/history"));
     // There is no history the first time.
     let _ = history.as_ref().map(|path| editor.load_history(path));
-    session.catch_interrupts();
     terminal::print(format_args!(
         "dimstack {}. The prompt is `auxiliary stack | target`. Type .help for help.\n",
         env!("CARGO_PKG_VERSION")

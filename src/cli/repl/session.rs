@@ -67,10 +67,9 @@ impl<'a> Session<'a> {
         Ok(Self { sources, options, interrupt, state: state.checked()?.0, earlier: Vec::new() })
     }
 
-    pub fn catch_interrupts(&self) {
-        let interrupt = self.interrupt.clone();
-        // Without a handler, Ctrl-C ends the session, as it does any program.
-        let _ = ctrlc::set_handler(move || interrupt.store(true, Ordering::Relaxed));
+    /// The flag that stops the line that is running.
+    pub fn interrupt(&self) -> Arc<AtomicBool> {
+        self.interrupt.clone()
     }
 
     pub fn prompt(&self) -> String {

@@ -48,8 +48,6 @@ pub struct Needs {
     pub read: f64,
     /// The same, counting every piece that is touched as whole, and with the writing.
     pub cost: f64,
-    /// The part of the memory that a source only lends.
-    lent: f64,
 }
 
 fn volume(region: &Region) -> f64 {
@@ -99,7 +97,6 @@ impl Evaluator<'_> {
             needs.memory += bytes;
             needs.cost += match self.graph.externals.get(&id) {
                 Some(External::Dense(source)) => {
-                    needs.lent += if source.lends(&region) { bytes } else { 0.0 };
                     touched(&region, &source.grain()) * source.element().size() as f64
                 }
                 _ => bytes,
@@ -168,8 +165,7 @@ impl Evaluator<'_> {
                             * self.graph[goal.node].element.size() as f64,
                     )
                 });
-                // What is lent is not copied through the cache, and only has to stay within bounds.
-                let copied = needs.memory - 0.9 * needs.lent;
+                let copied = needs.memory;
                 let uncached =
                     if copied > CACHED { 0.25 + 0.01 * (copied / CACHED).log2() } else { 0.0 };
                 let cost = (needs.cost * (1.0 + uncached) + written.sum::<f64>() + OVERHEAD)

@@ -296,9 +296,6 @@ impl Evaluator<'_> {
                     self.sliced(rows, region, &within)
                 }
                 _ if self.log.is_some() => self.graph.placeholder(element, &shape),
-                (External::Dense(source), _) if self.passes > 0 => {
-                    self.graph.source(&source.read_briefly(region, threads)?)
-                }
                 (External::Dense(source), _) => self.graph.source(&source.read(region, threads)?),
                 _ => {
                     let dense = self.load_stream(id)?.block(region, threads)?;

@@ -1,7 +1,6 @@
 //! Record batches from a file, which can be read again, or from a pipe, which is kept on disk if need be.
 
-use std::fs::File;
-use std::io::{BufReader, BufWriter, Cursor, Read, Seek, SeekFrom};
+use std::io::{BufReader, BufWriter, Cursor, Read};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
@@ -12,10 +11,12 @@ use arrow_schema::{ArrowError, SchemaRef};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::errors::ParquetError;
+use parquet::file::reader::{ChunkReader, Length};
 
 use crate::diagnostic::{Code, Error, Result};
+use crate::formats::input_file::{FileCursor, InputFile};
 use crate::formats::{Format, Origin, malformed};
-use crate::kernels::lock;
+use crate::kernels::{Threads, lock};
 
 const BATCH_ROWS: usize = 1 << 16;
 
@@ -41,6 +42,29 @@ impl From<ParquetError> for Error {
     }
 }
 
+impl Length for InputFile {
+    fn len(&self) -> u64 {
+        self.length()
+    }
+}
+
+impl ChunkReader for InputFile {
+    type T = BufReader<FileCursor>;
+
+    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
+        Ok(BufReader::new(self.cursor(start)))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<bytes::Bytes> {
+        if length as u64 > self.length().saturating_sub(start) {
+            return Err(std::io::Error::from(std::io::ErrorKind::UnexpectedEof).into());
+        }
+        let mut bytes = vec![0; length];
+        self.fill([(&mut bytes[..], start)], Threads::ONE).map_err(std::io::Error::other)?;
+        Ok(bytes.into())
+    }
+}
+
 /// The decoders trust parts of a file, and panic where those are corrupt.
 fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|_| Err(malformed("it is corrupt")))
@@ -49,7 +73,7 @@ fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
 type Reader = Box<dyn RecordBatchReader + Send>;
 
 enum State {
-    File(File, Format),
+    File(InputFile, Format),
     Pipe(Reader),
     Spent,
 }
@@ -60,17 +84,17 @@ pub struct Table {
 }
 
 /// A temporary file with the rest of `stream`.
-fn spooled(mut stream: impl Read) -> Result<File> {
+fn spooled(mut stream: impl Read) -> Result<InputFile> {
     let mut file = tempfile::tempfile()?;
     std::io::copy(&mut stream, &mut file)?;
-    Ok(file)
+    Ok(InputFile::new(file)?)
 }
 
 /// A reader of the file from its start. It may leave out the columns that are not `wanted`.
-fn reader(file: &File, format: Format, wanted: Option<&[usize]>) -> Result<Reader> {
-    let mut file = file.try_clone()?;
+fn reader(file: &InputFile, format: Format, wanted: Option<&[usize]>) -> Result<Reader> {
     if format == Format::Parquet {
-        let builder = ParquetRecordBatchReaderBuilder::try_new(file)?.with_batch_size(BATCH_ROWS);
+        let builder =
+            ParquetRecordBatchReaderBuilder::try_new(file.clone())?.with_batch_size(BATCH_ROWS);
         let mask = wanted.map_or(ProjectionMask::all(), |wanted| {
             ProjectionMask::roots(builder.parquet_schema(), wanted.iter().copied())
         });
@@ -79,16 +103,14 @@ fn reader(file: &File, format: Format, wanted: Option<&[usize]>) -> Result<Reade
         return Ok(Box::new(arrow_array::RecordBatchIterator::new(batches, schema)));
     }
     let mut start = [0; 6];
-    file.seek(SeekFrom::Start(0))
-        .and_then(|_| file.read_exact(&mut start))
-        .and_then(|()| file.rewind())?;
+    file.cursor(0).read_exact(&mut start)?;
     match &start {
-        b"ARROW1" => Ok(Box::new(FileReader::try_new_buffered(file, None)?)),
+        b"ARROW1" => Ok(Box::new(FileReader::try_new_buffered(file.cursor(0), None)?)),
         [b'F', b'E', b'A', b'1', ..] => {
             Err(malformed("it is Feather version 1, which is not Arrow")
                 .help("save it again with `version=2`"))
         }
-        _ => stream_reader(Box::new(file)),
+        _ => stream_reader(Box::new(file.cursor(0))),
     }
 }
 
@@ -113,9 +135,10 @@ impl Table {
     pub fn open(origin: Origin, format: Format) -> Result<Self> {
         guarded(|| {
             let file = match origin {
-                Origin::File(file, _) => file,
-                origin => {
-                    let (mut stream, mut start) = (origin.stream()?, [0; 6]);
+                Origin::File(file) => file,
+                Origin::Gzip(_) | Origin::Folder(_) => spooled(origin.stream()?)?,
+                Origin::Stream(mut stream) => {
+                    let mut start = [0; 6];
                     stream.read_exact(&mut start)?;
                     let stream = Cursor::new(start).chain(stream);
                     if format == Format::Arrow && &start != b"ARROW1" {
@@ -149,6 +172,7 @@ impl Table {
                 batches.into_iter().try_for_each(|batch| writer.write(&batch?))?;
                 writer.finish().and_then(|()| writer.flush())?;
                 drop(writer);
+                let file = InputFile::new(file)?;
                 let batches = reader(&file, Format::Arrow, None);
                 *state = State::File(file, Format::Arrow);
                 batches

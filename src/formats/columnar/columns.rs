@@ -11,6 +11,7 @@ use arrow_schema::{DataType, Field, Schema};
 
 use crate::array::Array;
 use crate::diagnostic::{Result, excerpt};
+use crate::formats::lines::read_word;
 use crate::formats::malformed;
 use crate::formats::triplets::{Columns, Ids};
 use crate::kernels::ElementType::{self, *};
@@ -42,11 +43,11 @@ fn stored_type(data_type: &DataType) -> Option<ElementType> {
     let is_it = |&element: &ElementType| for_primitive!(element, A, T => *data_type == <A as arrow_array::ArrowPrimitiveType>::DATA_TYPE);
     match data_type {
         DataType::Boolean => Some(Bool),
-        DataType::Null
-        | DataType::Decimal32(..)
-        | DataType::Decimal64(..)
-        | DataType::Decimal128(..)
-        | DataType::Decimal256(..) => Some(F64),
+        DataType::Null => Some(F64),
+        DataType::Decimal32(_, scale)
+        | DataType::Decimal64(_, scale)
+        | DataType::Decimal128(_, scale)
+        | DataType::Decimal256(_, scale) => Some(if *scale <= 0 { I64 } else { F64 }),
         DataType::Dictionary(_, values) => stored_type(values),
         _ => ElementType::ALL
             .into_iter()
@@ -67,14 +68,39 @@ pub fn element_of(field: &Field) -> Result<ElementType> {
     stored_type(field.data_type()).ok_or_else(refuse)
 }
 
-/// The nearest floats, by way of their text, which rounds just once.
-fn decimals<T: DecimalType<Native: Display>>(column: &ArrayRef, scale: i8) -> Array {
-    let digits = column.as_primitive::<T>().values().iter();
-    Array::vector(
-        digits
-            .map(|digits| format!("{digits}e{}", -i32::from(scale)).parse().unwrap_or(f64::NAN))
-            .collect(),
-    )
+/// Decimals as `element`: exactly if that is an integer type, and otherwise by way of their text, which rounds
+/// just once. A null gives 0.
+fn decimals<T: DecimalType<Native: Display>>(
+    column: &ArrayRef,
+    scale: i8,
+    element: ElementType,
+) -> Result<Array> {
+    let mut values = Array::blank(element, &[column.len()])?;
+    let slots = values.storage_mut::<u8>().chunks_mut(element.size());
+    let zeros = "0".repeat(scale.unsigned_abs().into());
+    for (slot, digits) in slots.zip(column.as_primitive::<T>()) {
+        let digits = digits.unwrap_or_default();
+        let scientific = || format!("{digits}e{}", -i32::from(scale));
+        let text = match element.is_whole() {
+            false => Some(scientific()),
+            true if scale <= 0 => Some(format!("{digits}{zeros}")),
+            true if digits == Default::default() => Some("0".into()),
+            true => digits.to_string().strip_suffix(&zeros).map(str::to_owned),
+        };
+        if !text.is_some_and(|text| read_word(text.as_bytes(), element, slot)) {
+            return Err(malformed(format!("{} is not a valid {element}", scientific())));
+        }
+    }
+    Ok(values)
+}
+
+/// Whether a column holds whole decimals, of which some are too long for `i64`.
+pub fn has_decimals_past_i64(column: &ArrayRef) -> bool {
+    let column = column.as_any_dictionary_opt().map_or(column, |dictionary| dictionary.values());
+    column.data_type().is_decimal()
+        && stored_type(column.data_type()) == Some(I64)
+        && column.null_count() == 0
+        && numbers(column, I64).is_err()
 }
 
 /// A column as a vector of `element`. A null is NaN, and an error where there is no NaN.
@@ -82,10 +108,10 @@ pub fn numbers(column: &ArrayRef, element: ElementType) -> Result<Array> {
     let own = match column.data_type() {
         DataType::Boolean => Array::vector(column.as_boolean().values().iter().collect()),
         DataType::Null => Array::zeros(F64, [column.len()])?,
-        DataType::Decimal32(_, scale) => decimals::<Decimal32Type>(column, *scale),
-        DataType::Decimal64(_, scale) => decimals::<Decimal64Type>(column, *scale),
-        DataType::Decimal128(_, scale) => decimals::<Decimal128Type>(column, *scale),
-        DataType::Decimal256(_, scale) => decimals::<Decimal256Type>(column, *scale),
+        DataType::Decimal32(_, scale) => decimals::<Decimal32Type>(column, *scale, element)?,
+        DataType::Decimal64(_, scale) => decimals::<Decimal64Type>(column, *scale, element)?,
+        DataType::Decimal128(_, scale) => decimals::<Decimal128Type>(column, *scale, element)?,
+        DataType::Decimal256(_, scale) => decimals::<Decimal256Type>(column, *scale, element)?,
         DataType::Dictionary(..) if column.as_any_dictionary().values().is_empty() => {
             Array::zeros(F64, [column.len()])?
         }

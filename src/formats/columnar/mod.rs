@@ -11,7 +11,7 @@ use arrow_schema::{DataType, Schema};
 
 use self::batches::Table;
 pub use self::columns::TripletColumns;
-use self::columns::{element_of, numbers};
+use self::columns::{element_of, has_decimals_past_i64, numbers};
 pub use self::write::write;
 use super::triplets::{self, Columns};
 use super::{Content, Format, Origin, Request, malformed, recorded_type};
@@ -32,16 +32,19 @@ pub fn read(
     request: &Request,
     notes: &mut Vec<String>,
 ) -> Result<Content> {
-    let length = if let Origin::File(_, length) = origin { Some(length) } else { None };
+    let length = if let Origin::File(file) = &origin { Some(file.length()) } else { None };
     let table = Table::open(origin, format)?;
     let schema = table.schema.clone();
     let recorded =
         schema.metadata().get(KEY).and_then(|recorded| recorded_type(&format!("{KEY} {recorded}")));
     let indexes = pandas_indexes(&schema);
+    // Other programs drop pandas' metadata, and keep its name for an index that had none.
+    let is_index = |name: &str| {
+        indexes.iter().any(|index| index == name) || name.starts_with("__index_level_")
+    };
     let names: Vec<(usize, &str)> =
         schema.fields().iter().map(|field| &**field.name()).enumerate().collect();
-    let (index, named): (Vec<_>, Vec<_>) =
-        names.iter().partition(|name| indexes.iter().any(|index| index == name.1));
+    let (index, named): (Vec<_>, Vec<_>) = names.iter().partition(|name| is_index(name.1));
 
     if let Some(columns) = Columns::find(&named).filter(|_| request.pick.is_none()) {
         let mut reader = TripletColumns::new(&schema, columns, [0; 2])?;
@@ -94,11 +97,16 @@ pub fn read(
             numeric.iter().map(|name| name.0).collect()
         }
     };
-    let types = positions
+    let mut types = positions
         .iter()
         .map(|&position| element_of(schema.field(position)))
         .collect::<Result<Vec<_>>>()?;
     let batches = table.batches(true, Some(&positions))?.collect::<Result<Vec<_>>>()?;
+    for (k, element) in types.iter_mut().enumerate() {
+        if batches.iter().any(|batch| has_decimals_past_i64(batch.column(k))) {
+            *element = F64;
+        }
+    }
     let names: Vec<&str> = positions.iter().map(|&position| names[position].1).collect();
     matrix(&batches, &names, &types, recorded.filter(|_| request.pick.is_none()), request)
         .map(Content::from)

@@ -14,7 +14,7 @@ use super::KEY;
 use super::columns::for_primitive;
 use crate::array::Array;
 use crate::diagnostic::Result;
-use crate::formats::{Format, malformed, triplets};
+use crate::formats::{Format, Medium, malformed, triplets};
 use crate::kernels::{ElementType, Threads};
 use crate::value::Value;
 
@@ -87,7 +87,8 @@ fn columns(value: &Value) -> Result<(Vec<String>, Vec<Array>)> {
 
 pub fn write(
     out: &mut (dyn Write + Send),
-    (format, stream): (Format, bool),
+    format: Format,
+    medium: Medium,
     value: &Value,
 ) -> Result<()> {
     let (names, vectors) = columns(value)?;
@@ -120,17 +121,16 @@ pub fn write(
             writer.$finish()?;
         }};
     }
-    match (format, stream) {
-        (Format::Parquet, _) => write_with!(
-            ArrowWriter::try_new(
-                out,
-                schema.clone(),
-                Some(WriterProperties::builder().set_compression(Compression::SNAPPY).build())
-            ),
-            close
-        ),
-        (_, true) => write_with!(StreamWriter::try_new(out, &schema), finish),
-        (_, false) => write_with!(FileWriter::try_new(out, &schema), finish),
+    if format == Format::Parquet {
+        let is_gzip = medium == Medium::GzipFile;
+        let codec =
+            if is_gzip { Compression::GZIP(Default::default()) } else { Compression::SNAPPY };
+        let properties = WriterProperties::builder().set_compression(codec).build();
+        write_with!(ArrowWriter::try_new(out, schema.clone(), Some(properties)), close);
+    } else if medium == Medium::Stream {
+        write_with!(StreamWriter::try_new(out, &schema), finish);
+    } else {
+        write_with!(FileWriter::try_new(out, &schema), finish);
     }
     Ok(())
 }

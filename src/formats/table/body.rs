@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use super::cells::Kind;
+use super::cells::{Kind, Marker};
 use super::outline::Outline;
+use super::wrong_width;
 use crate::array::Array;
-use crate::diagnostic::{Error, Result, count, excerpt};
+use crate::diagnostic::{Error, Result, excerpt};
 use crate::formats::decimal::read_plain;
-use crate::formats::lines::{count_plain, error_at, lines, pieces, read_word};
+use crate::formats::lines::{count_plain, lines, pieces, read_word};
 use crate::formats::malformed;
 use crate::formats::origin::locate;
 use crate::kernels::{ElementType, Threads};
@@ -46,33 +47,37 @@ pub struct Body<'a> {
     pub outline: Outline<'a>,
     /// Parts of the text, each with its number of records.
     pieces: Vec<(Range<usize>, usize)>,
-    has_quotes: bool,
+    /// Whether a quoted cell may hold the end of a line.
+    may_span_lines: bool,
     threads: Threads,
 }
 
 impl<'a> Body<'a> {
-    pub fn new(text: &'a str, outline: Outline<'a>, threads: Threads) -> Self {
-        let (bytes, mut pieces) = (text.as_bytes(), pieces(text.as_bytes(), outline.body));
-        let quotes = threads.map(&pieces, |piece| {
-            let spans_lines = || {
-                lines(bytes, piece.clone())
-                    .any(|line| memchr::memchr_iter(b'"', &bytes[line]).count() % 2 == 1)
-            };
-            memchr::memchr(b'"', &bytes[piece.clone()]).map(|_| spans_lines())
-        });
+    pub fn new(text: &'a str, outline: Outline<'a>, threads: Threads) -> Result<Self> {
+        let (text, dialect) = (&text[..outline.body.end], outline.dialect);
+        let (bytes, mut pieces) = (text.as_bytes(), pieces(text.as_bytes(), outline.body.start));
+        let has_open_quote = |piece: &Range<usize>| {
+            let is_open = |line| memchr::memchr_iter(b'"', &bytes[line]).count() % 2 == 1;
+            memchr::memchr(b'"', &bytes[piece.clone()]).is_some()
+                && lines(bytes, piece.clone()).any(is_open)
+        };
         // Where a cell can span lines, a record's start is known only from the one before.
-        let has_quotes = quotes.contains(&Some(true));
-        if has_quotes {
-            pieces = std::iter::once(outline.body..text.len()).collect();
+        let may_span_lines =
+            dialect.quotes != Some(false) && threads.map(&pieces, has_open_quote).contains(&true);
+        if may_span_lines {
+            pieces = vec![outline.body.clone()];
         }
-        let pieces = threads.map(pieces, |piece| {
-            let plain = count_plain(&bytes[piece.clone()]).filter(|_| !has_quotes);
-            (
-                piece.clone(),
-                plain.unwrap_or_else(|| outline.dialect.records(bytes, piece, has_quotes).count()),
-            )
-        });
-        Self { text, outline, pieces, has_quotes, threads }
+        let count = |piece: Range<usize>| match count_plain(&bytes[piece.clone()])
+            .filter(|_| !may_span_lines)
+        {
+            Some(count) => Ok(count),
+            None => dialect.records(text, piece, may_span_lines).try_fold(0, |count, record| {
+                dialect.require_one_row(text, record, outline.width).map(|()| count + 1)
+            }),
+        };
+        let pieces = threads.map(pieces, |piece| Ok((piece.clone(), count(piece)?)));
+        let pieces = pieces.into_iter().collect::<Result<_>>()?;
+        Ok(Self { text, outline, pieces, may_span_lines, threads })
     }
 
     pub fn rows(&self) -> usize {
@@ -80,11 +85,7 @@ impl<'a> Body<'a> {
     }
 
     pub fn records(&self) -> impl Iterator<Item = Range<usize>> {
-        self.outline.dialect.records(
-            self.text.as_bytes(),
-            self.outline.body..self.text.len(),
-            self.has_quotes,
-        )
+        self.outline.dialect.records(self.text, self.outline.body.clone(), self.may_span_lines)
     }
 
     /// Each cell of a column, with the start of its record.
@@ -92,15 +93,6 @@ impl<'a> Body<'a> {
         self.records().filter_map(move |record| {
             Some((record.start, self.outline.dialect.cells(&self.text[record]).nth(column)?))
         })
-    }
-
-    /// The first empty line that lies between two records.
-    pub fn blank_line(&self) -> Option<usize> {
-        let rows = self.text[self.outline.body..].trim_end();
-        let found = ["\n\n", "\n\r\n", "\r\r"]
-            .into_iter()
-            .filter_map(|ends| memchr::memmem::find(rows.as_bytes(), ends.as_bytes()));
-        Some(self.outline.body + found.min()? + 1)
     }
 
     pub fn line(&self, record: usize) -> usize {
@@ -147,6 +139,7 @@ impl<'a> Body<'a> {
         }
         let (mut array, row) =
             (Array::blank(element, &[self.rows(), width])?, width * element.size());
+        let has_numeric_markers = self.outline.dialect.missing.iter().any(Marker::is_number);
         let mut rest = array.storage_mut::<u8>();
         let tasks = self
             .pieces
@@ -159,15 +152,17 @@ impl<'a> Body<'a> {
                 for (record, slots) in self
                     .outline
                     .dialect
-                    .records(self.text.as_bytes(), piece.clone(), self.has_quotes)
+                    .records(self.text, piece.clone(), self.may_span_lines)
                     .zip(out.chunks_mut(row.max(1)))
                 {
-                    if !self.plain_record(
-                        &self.text.as_bytes()[record.start..],
-                        uses,
-                        element,
-                        slots,
-                    ) {
+                    if has_numeric_markers
+                        || !self.plain_record(
+                            &self.text.as_bytes()[record.start..],
+                            uses,
+                            element,
+                            slots,
+                        )
+                    {
                         self.any_record(record, uses, (element, is_declared), slots)?;
                     }
                 }
@@ -214,15 +209,7 @@ impl<'a> Body<'a> {
         if cells == self.outline.width {
             return Ok(());
         }
-        Err(error_at(
-            self.text.as_bytes(),
-            record.start,
-            format_args!(
-                "the row has {}, and the table has {}",
-                count(cells, "cell"),
-                count(self.outline.width, "column")
-            ),
-        ))
+        Err(wrong_width(self.text, record.start, cells, self.outline.width))
     }
 
     fn any_record(
@@ -241,6 +228,7 @@ impl<'a> Body<'a> {
                     let slot = &mut slots[slot * element.size()..][..element.size()];
                     let plain = dialect.plain(cell);
                     (!plain.is_empty()
+                        && !dialect.is_marked_missing(cell)
                         && read_plain(plain.as_bytes(), element, slot) == plain.len())
                         || match dialect.kind(cell) {
                             Kind::Empty | Kind::Missing => {

@@ -2,65 +2,110 @@
 
 mod body;
 mod cells;
+mod first_row;
+mod header;
 mod outline;
+mod sample;
 
+use std::borrow::Cow;
 use std::io::Write;
+use std::ops::RangeInclusive;
 
 use self::body::{Body, Misfit, Stop, Use};
-use self::cells::Kind;
+use self::cells::{Comments, Dialect, Kind, Marker};
 use self::outline::Outline;
-use super::lines::{write_entries, write_rows};
-use super::origin::decode;
+use super::lines::{blank_line, error_at, line_end, write_entries, write_rows};
+use super::origin::{decode, locate};
 use super::triplets::{self, Columns};
 use super::{Content, Origin, Request, malformed, recorded_type};
 use crate::array::{Array, shape_text};
-use crate::diagnostic::{Error, Result, excerpt};
+use crate::diagnostic::{Error, Result, count, excerpt};
 use crate::kernels::ElementType::{self, *};
 use crate::kernels::Threads;
 use crate::sparse::Triplets;
 use crate::syntax::{Type, number};
 use crate::value::Value;
 
+/// What a user settles about a table. `ReadOptions` describes each field.
+#[derive(Clone, Debug)]
+pub struct TableOptions {
+    pub header: Option<bool>,
+    pub missing: Vec<String>,
+    pub drop_lines: Vec<RangeInclusive<usize>>,
+    pub drop_blank_lines: bool,
+    pub quotes: Option<bool>,
+}
+
 pub fn read(origin: Origin, request: &Request, notes: &mut Vec<String>) -> Result<Content> {
-    let bytes = origin.bytes_briefly(request.threads)?;
+    let bytes = origin.bytes(request.threads)?;
     let text = decode(bytes.bytes());
     if text.starts_with("PK\x03\x04") || text.bytes().take(1024).any(|byte| byte == 0) {
         return Err(malformed("it is not text")
             .help("save a spreadsheet as CSV, and give a compressed file the extension `.gz`"));
     }
-    let text = without_footer(&text);
-    let body = Body::new(text, Outline::of(text, request.header)?, request.threads);
+    let options = &request.table;
+    let is_dropped = |line: usize| options.drop_lines.iter().any(|lines| lines.contains(&line));
+    let text = match options.drop_lines.is_empty() {
+        true => text,
+        // A comment in a line's place keeps the numbers of the others.
+        false => Cow::Owned(with_lines_replaced(&text, "#", |number, _| is_dropped(number))),
+    };
+    read_text(&text, request, notes)
+}
+
+/// The text with `new` in place of each line for which `is_replaced` holds, given its number and its text.
+fn with_lines_replaced(text: &str, new: &str, is_replaced: impl Fn(usize, &str) -> bool) -> String {
+    let mut result = String::with_capacity(text.len());
+    for (line, number) in text.split(line_end(text)).zip(1..) {
+        result.extend([if is_replaced(number, line) { new } else { line }, "\n"]);
+    }
+    result
+}
+
+fn read_text(text: &str, request: &Request, notes: &mut Vec<String>) -> Result<Content> {
+    let options = &request.table;
+    let missing: Vec<Marker> = options.missing.iter().map(|text| Marker::new(text)).collect();
+    let dialect = Dialect {
+        separator: b',',
+        quotes: options.quotes,
+        comments: Comments::Every,
+        missing: &missing,
+    };
+    let outline = Outline::of(text, dialect, options)?;
+    if outline.width == 1
+        && !options.drop_blank_lines
+        && let Some(blank) = blank_line(text, outline.body.clone())
+    {
+        if !options.missing.iter().any(String::is_empty) {
+            return Err(error_at(text.as_bytes(), blank, "it is blank, which in one column may be a missing value")
+                .help("`--missing ''` makes blank lines missing values, and `--drop-lines blank` leaves them out"));
+        }
+        let (above, rows) = (&text[..blank], &text[blank..outline.body.end]);
+        let filled = with_lines_replaced(rows, "NA", |_, line| line.trim().is_empty());
+        let text = format!("{above}{filled}");
+        return read_body(
+            &Body::new(&text, Outline::of(&text, dialect, options)?, request.threads)?,
+            request,
+            notes,
+        );
+    }
+    read_body(&Body::new(text, outline, request.threads)?, request, notes)
+}
+
+fn read_body(body: &Body<'_>, request: &Request, notes: &mut Vec<String>) -> Result<Content> {
     let outline = &body.outline;
     let recorded = outline.comments.iter().find_map(|comment| recorded_type(comment));
-    notes.extend(outline.doubtful.map(|record| {
-        format!("line {} is taken as a title or a header, and left out", body.line(record))
-    }));
-
-    notes.extend(outline.numbering.map(|record| {
-        format!(
-            "line {} is taken as data. If it numbers the columns, give `--header yes`",
-            body.line(record)
-        )
-    }));
-    if outline.width == 1
-        && let Some(blank) = body.blank_line()
-    {
-        notes.push(format!(
-            "line {} is blank and left out. A missing value would be `NA`",
-            body.line(blank)
-        ));
-    }
     let names: Vec<(usize, &str)> = outline
         .names
         .iter()
         .flatten()
         .copied()
         .enumerate()
-        .skip(usize::from(outline.has_index))
+        .skip(outline.index_levels)
         .filter(|name| !name.1.is_empty())
         .collect();
     if let Some(columns) = Columns::find(&names).filter(|_| request.pick.is_none()) {
-        return read_triplets(&body, columns, recorded.as_ref(), request, notes);
+        return read_triplets(body, columns, recorded.as_ref(), request, notes);
     }
     match (
         outline.width,
@@ -74,25 +119,14 @@ pub fn read(origin: Origin, request: &Request, notes: &mut Vec<String>) -> Resul
     }
     let table = match &request.pick {
         Some(pick) => picked(
-            &body,
+            body,
             &super::pick_columns(pick, outline.names.as_deref(), outline.width)?,
             request.element(),
         )?,
-        None => all_numeric(&body, request.element(), notes)?,
+        None => all_numeric(body, request.element(), notes)?,
     };
-    require_one_decimal_mark(&body, request)?;
+    require_one_decimal_mark(body, request)?;
     Ok(request.settled(table)?.into())
-}
-
-/// The text without the `# ` comments that follow its last row, as `np.savetxt` writes them.
-fn without_footer(text: &str) -> &str {
-    let mut rest = text;
-    while let Some((before, last)) = rest.trim_end().rsplit_once(['\n', '\r'])
-        && last.starts_with("# ")
-    {
-        rest = before;
-    }
-    rest
 }
 
 /// The narrowest type for the first records' cells in these columns.
@@ -142,8 +176,32 @@ fn explain(body: &Body<'_>, stop: Stop, declared: Option<ElementType>) -> Error 
             body.error(&misfit, "is not a plain number").help("save numbers without grouping, currency or percent signs. A decimal comma needs `;` between cells")
         }
         (Stop::Misfit(misfit), Some(element)) if misfit.kind != Kind::Text => body.error(&misfit, &format!("is not a valid {element}")),
-        (Stop::Misfit(misfit), _) => body.error(&misfit, "is not a number").help("a missing value is an empty cell or `NA`. `FILE#a,b` reads only some columns"),
+        (Stop::Misfit(misfit), _) => body.error(&misfit, "is not a number").help(text_advice(body, &misfit)),
     }
+}
+
+/// The advice to leave out the line at `position`.
+fn drop_advice(text: &str, position: usize) -> String {
+    format!("`--drop-lines {}` leaves it out", locate(text.as_bytes(), position).0)
+}
+
+fn wrong_width(text: &str, position: usize, cells: usize, width: usize) -> Error {
+    let (cells, columns) = (count(cells, "cell"), count(width, "column"));
+    error_at(
+        text.as_bytes(),
+        position,
+        format_args!("the row has {cells}, and the table has {columns}"),
+    )
+    .help(format!("if it is no row, {}", drop_advice(text, position)))
+}
+
+/// The ways to read a table that has text among its numbers.
+fn text_advice(body: &Body<'_>, misfit: &Misfit) -> String {
+    format!(
+        "`--missing '{}'` makes it a missing value, and `FILE#a,b` reads only some columns. If the line is no row, {}",
+        excerpt(&misfit.cell),
+        drop_advice(body.text, misfit.record)
+    )
 }
 
 fn picked(body: &Body<'_>, columns: &[usize], declared: Option<ElementType>) -> Result<Array> {
@@ -167,8 +225,7 @@ fn all_numeric(
     };
     let has_numbers = declared != Some(Bool)
         && (0..outline.width).any(|column| {
-            holds(column, |kind| matches!(kind, Kind::Number(_)))
-                && !(outline.has_index && column == 0)
+            holds(column, |kind| matches!(kind, Kind::Number(_))) && column >= outline.index_levels
         });
     let is_text = |column| {
         !holds(column, |kind| matches!(kind, Kind::Number(_)))
@@ -177,9 +234,7 @@ fn all_numeric(
     };
     let mut left_out: Vec<Option<Use>> =
         (0..outline.width).map(|column| is_text(column).then_some(Use::Text)).collect();
-    // An index has a column without a name for each of its levels.
-    let first_named = outline.names.iter().flatten().position(|name| !name.is_empty());
-    let levels = if outline.has_index { first_named.unwrap_or(1).max(1) } else { 0 };
+    let levels = outline.index_levels;
     left_out[..levels].fill(Some(Use::Ignored));
     for column in (1..outline.width).rev() {
         if outline.names.as_ref().is_some_and(|names| !names[column].is_empty())
@@ -195,7 +250,7 @@ fn all_numeric(
             .iter()
             .map(|used| used.unwrap_or_else(|| Use::Into(slots.next().unwrap_or(0))))
             .collect();
-        if slots.start == 0 || (body.rows() == 0 && outline.skipped > 1) {
+        if slots.start == 0 {
             return Err(malformed("no column holds numbers"));
         }
         let kinds = |column: usize| {
@@ -218,14 +273,10 @@ fn all_numeric(
                     cell: cell.into(),
                     kind,
                 });
-                let error = body.error(
-                    text.as_ref().unwrap_or(&number),
-                    &format!(
-                        "is not a number, but line {} has one there",
-                        body.line(number.record)
-                    ),
-                );
-                return Err(error.help("`FILE#a,b` reads only some columns"));
+                let complaint =
+                    format!("is not a number, but line {} has one there", body.line(number.record));
+                let text = text.unwrap_or(number);
+                return Err(body.error(&text, &complaint).help(text_advice(body, &text)));
             }
             Err(stop) => return Err(explain(body, stop, declared)),
         }
@@ -242,7 +293,7 @@ fn all_numeric(
 /// Where `;` separates, `1.234` may be a thousand and more. It is a fraction only if other cells show that.
 fn require_one_decimal_mark(body: &Body<'_>, request: &Request) -> Result<()> {
     let dialect = body.outline.dialect;
-    if dialect.separator != b';' || !body.text[body.outline.body..].contains('.') {
+    if dialect.separator != b';' || !body.text[body.outline.body.clone()].contains('.') {
         return Ok(());
     }
     let (mut grouped, mut has_point, mut has_comma) = (None, false, false);

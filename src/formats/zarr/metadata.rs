@@ -2,16 +2,13 @@
 
 use std::path::Path;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 use zarrs::array::ArrayMetadata;
 
 use super::invalid;
-use crate::array::Array;
 use crate::diagnostic::Result;
 use crate::formats::malformed;
 use crate::formats::origin::decode;
-use crate::kernels::ElementType::{self, F32, F64};
 
 /// A JSON file, if it exists. Python writes `NaN` and `Infinity` bare, and they become strings.
 fn json(folder: &Path, name: &str) -> Result<Option<Json>> {
@@ -62,7 +59,8 @@ pub fn members(folder: &Path, prefix: &str, found: &mut Vec<String>) -> Result<(
 
 pub struct Metadata {
     pub array: ArrayMetadata,
-    pub packing: Option<Packing>,
+    /// An object.
+    pub attributes: Json,
 }
 
 impl Metadata {
@@ -82,62 +80,52 @@ impl Metadata {
             )
             .help("save it again without that filter"));
         }
-        let packing = attributes.and_then(|attributes| Packing::of(&array, &attributes));
+        let mut attributes = attributes.filter(Json::is_object).unwrap_or(json!({}));
+        // In version 2, xarray keeps `_FillValue` as the array's own.
+        if attributes["_FillValue"].is_null() && attributes["_ARRAY_DIMENSIONS"].is_array() {
+            attributes["_FillValue"] = array["fill_value"].clone();
+        }
+        respell_codecs(&mut array);
         if array["fill_value"].is_null()
             && array["dtype"].as_str().is_some_and(|dtype| dtype.contains('c'))
         {
-            array["fill_value"] = serde_json::json!([0.0, 0.0]);
+            array["fill_value"] = json!([0.0, 0.0]);
         }
-        Ok(Self { array: serde_json::from_value(array).map_err(invalid)?, packing })
+        Ok(Self { array: serde_json::from_value(array).map_err(invalid)?, attributes })
     }
 }
 
-/// How stored numbers stand for values under the CF conventions.
-#[derive(Clone, Copy)]
-pub struct Packing {
-    scale: Option<f64>,
-    offset: Option<f64>,
-    /// The numbers that stand for a missing value.
-    missing: [Option<f64>; 2],
-}
-
-impl Packing {
-    fn of(array: &Json, attributes: &Json) -> Option<Self> {
-        // In version 2, xarray keeps `_FillValue` as the array's own. In version 3, it writes a float in Base64.
-        let fill = match &attributes["_FillValue"] {
-            Json::Null if attributes["_ARRAY_DIMENSIONS"].is_array() => {
-                array["fill_value"].as_f64()
-            }
-            Json::String(text) => BASE64_STANDARD
-                .decode(text)
-                .ok()
-                .and_then(|bytes| bytes.try_into().ok())
-                .map(f64::from_le_bytes),
-            number => number.as_f64(),
-        };
-        let (scale, offset) =
-            (attributes["scale_factor"].as_f64(), attributes["add_offset"].as_f64());
-        let missing = [fill.filter(|fill| !fill.is_nan()), attributes["missing_value"].as_f64()];
-        (scale.or(offset).is_some() || missing != [None; 2]).then_some(Self {
-            scale,
-            offset,
-            missing,
-        })
+/// Spells the codecs that dimstack has in the one way that `zarrs` takes. Writers also put `numcodecs.` before a name,
+/// leave a level out, or give it as -1. A compressor's settings play no part in decoding, so any valid ones will do.
+fn respell_codecs(node: &mut Json) {
+    let Json::Object(fields) = node else {
+        return node.as_array_mut().into_iter().flatten().for_each(respell_codecs);
+    };
+    for list in ["codecs", "configuration", "index_codecs", "compressor", "filters"] {
+        fields.get_mut(list).into_iter().for_each(respell_codecs);
     }
-
-    pub fn result(&self, stored: ElementType) -> ElementType {
-        if stored == F32 && self.scale.or(self.offset).is_none() { F32 } else { F64 }
-    }
-
-    pub fn unpack(&self, stored: &Array) -> Result<Array> {
-        let rounded =
-            |number: f64| if stored.element() == F32 { f64::from(number as f32) } else { number };
-        let missing = self.missing.map(|missing| missing.map(rounded));
-        let value = |&number: &f64| match missing.contains(&Some(number)) {
-            true => f64::NAN,
-            false => number * self.scale.unwrap_or(1.0) + self.offset.unwrap_or(0.0),
-        };
-        let values = stored.converted(F64)?.values().iter().map(value).collect();
-        Array::from_vec(stored.shape(), values)?.converted(self.result(stored.element()))
-    }
+    // Version 2 has `{"id": NAME, SETTINGS}`, and version 3 `{"name": NAME, "configuration": {SETTINGS}}`.
+    let (name, is_version_2) = match (node["id"].as_str(), node["name"].as_str()) {
+        (Some(name), _) => (name, true),
+        (None, Some(name)) => (name.trim_start_matches("numcodecs."), false),
+        (None, None) => return,
+    };
+    let mut settings = match name {
+        "gzip" | "zlib" => json!({"level": 1}),
+        "zstd" => json!({"level": 1, "checksum": false}),
+        "blosc" => {
+            let shuffle = if is_version_2 { json!(0) } else { json!("noshuffle") };
+            json!({"cname": "lz4", "clevel": 1, "shuffle": shuffle, "blocksize": 0})
+        }
+        "crc32c" if !is_version_2 && node["configuration"]["location"] != "start" => json!({}),
+        _ => return,
+    };
+    *node = match (is_version_2, name) {
+        (true, _) => {
+            settings["id"] = name.into();
+            settings
+        }
+        (false, "zlib") => json!({"name": "numcodecs.zlib", "configuration": settings}),
+        (false, _) => json!({"name": name, "configuration": settings}),
+    };
 }

@@ -1,6 +1,10 @@
 //! Zarr: versions 2 and 3 are read, and 3 is written.
 
+mod chunks;
 mod metadata;
+mod packing;
+mod shards;
+mod watch;
 mod write;
 
 use std::fmt::Display;
@@ -8,18 +12,18 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use zarrs::array::{ArrayBytes, ArrayShardedExt, ArraySubset, CodecOptions, DataType, data_type};
+use zarrs::array::{ArraySubset, CodecOptions, DataType, data_type};
 use zarrs::filesystem::FilesystemStore;
 
-use self::metadata::{Metadata, Packing, is_array, members};
+use self::chunks::Chunks;
+use self::metadata::{Metadata, is_array, members};
+use self::packing::Packing;
+use self::watch::Watch;
 pub use self::write::Writer;
 use super::{Content, Request, malformed};
-use crate::array::{Array, ChunkStore, Dims, Proxy, ranges_of};
-use crate::diagnostic::{Code, Error, Result, byte_size};
+use crate::array::{Array, Dims, Proxy};
+use crate::diagnostic::{Error, Result};
 use crate::kernels::ElementType::{self, *};
-
-/// The bytes in a chunk that is read, at most.
-const LARGEST_CHUNK: f64 = (4u64 << 30) as f64;
 
 type Stored = zarrs::array::Array<FilesystemStore>;
 
@@ -68,9 +72,10 @@ pub fn read(folder: &Path, request: &Request, notes: &mut Vec<String>) -> Result
     } else {
         &names[request.choose(&names)?]
     };
-    let Metadata { array, packing } = Metadata::read(&folder.join(path))?;
-    let store = Arc::new(FilesystemStore::new(folder).map_err(invalid)?);
-    let stored = Stored::new_with_metadata(store, &format!("/{path}"), array).map_err(invalid)?;
+    let watch = Watch::new(&folder.join(path))?;
+    let Metadata { array, attributes } = Metadata::read(watch.folder())?;
+    let store = Arc::new(FilesystemStore::new(watch.folder()).map_err(invalid)?);
+    let stored = Stored::new_with_metadata(store, "/", array).map_err(invalid)?;
     let element =
         ElementType::ALL.into_iter().find(|&element| data_type_of(element) == *stored.data_type());
     let element = element.ok_or_else(|| {
@@ -79,85 +84,15 @@ pub fn read(folder: &Path, request: &Request, notes: &mut Vec<String>) -> Result
             stored.data_type()
         ))
     })?;
-    let packing = packing.filter(|_| !element.is_complex());
-    notes.extend(packing.map(|_| "it is unpacked as its attributes say, as xarray would".into()));
-    let shape: Dims<usize> = stored.shape().iter().map(|&length| length as usize).collect();
-    if shape.contains(&0) {
-        return Ok(Array::zeros(element, shape)?.into());
+    let packing = Packing::of(element, &attributes)?;
+    if packing.is_some() {
+        notes.push("it is unpacked as its attributes say, as xarray would".into());
     }
-    let chunk = stored
-        .effective_subchunk_shape()
-        .map_or_else(|| stored.chunk_shape(&vec![0; shape.len()]), Ok)
-        .map_err(invalid)?;
-    let chunk: Dims<usize> = chunk.iter().map(|length| length.get() as usize).collect();
-    let bytes = chunk.iter().map(|&length| length as f64).product::<f64>() * element.size() as f64;
-    if bytes > LARGEST_CHUNK {
-        return Err(Error::new(
-            Code::Limit,
-            format!(
-                "a chunk takes {}, and the limit is {}",
-                byte_size(bytes),
-                byte_size(LARGEST_CHUNK)
-            ),
-        ));
+    if stored.shape().contains(&0) {
+        let shape: Dims<usize> = stored.shape().iter().map(|&length| length as usize).collect();
+        return Ok(Array::zeros(packing.as_ref().map_or(element, Packing::result), shape)?.into());
     }
-    let proxy =
-        Proxy::new(Store { stored, element, packing, shape, chunk, name: request.name.clone() })?;
+    let proxy = Proxy::new(Chunks::new(stored, watch, element, packing, request.name.clone())?)?;
     proxy.set_cache_limit(request.cache_bytes);
     Ok(proxy.into())
-}
-
-struct Store {
-    stored: Stored,
-    element: ElementType,
-    packing: Option<Packing>,
-    shape: Dims<usize>,
-    chunk: Dims<usize>,
-    name: Arc<str>,
-}
-
-impl ChunkStore for Store {
-    fn element(&self) -> ElementType {
-        self.packing.map_or(self.element, |packing| packing.result(self.element))
-    }
-
-    fn shape(&self) -> &[usize] {
-        &self.shape
-    }
-
-    fn chunk_shape(&self) -> &[usize] {
-        &self.chunk
-    }
-
-    fn fetch(&self, ids: &[u64]) -> Result<Vec<Array>> {
-        let fetch = |&id: &u64| {
-            let ranges = ranges_of(self, id);
-            let bytes = self
-                .stored
-                .retrieve_array_subset_opt::<ArrayBytes<'static>>(&subset(&ranges), &sequential())
-                .map_err(invalid);
-            let chunk = bytes.and_then(|bytes| {
-                Array::from_le_vec(
-                    self.element,
-                    &ranges.iter().map(Range::len).collect::<Dims<_>>(),
-                    bytes.into_fixed().map_err(invalid)?.into_owned(),
-                )
-            });
-            let chunk = chunk.and_then(|chunk| {
-                self.packing.map_or(Ok(chunk.clone()), |packing| packing.unpack(&chunk))
-            });
-            chunk.map_err(|error| {
-                error.within(format_args!(
-                    "{}: the chunk at {:?}",
-                    self.name,
-                    ranges.iter().map(|range| range.start).collect::<Vec<_>>()
-                ))
-            })
-        };
-        ids.iter().map(fetch).collect()
-    }
-
-    fn is_concurrent(&self) -> bool {
-        true
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use zarrs::array::codec::ZstdCodec;
@@ -14,7 +14,9 @@ use super::{Stored, data_type_of, sequential, subset};
 use crate::array::region::indices;
 use crate::array::{Array, Dims, Sink};
 use crate::diagnostic::{Code, Error, Result};
-use crate::formats::Staged;
+use crate::formats::OutputPath;
+use crate::formats::staged::Draft;
+use crate::formats::temporary::uninterrupted;
 use crate::kernels::{ElementType, Threads};
 
 /// The bytes in a chunk, at most.
@@ -27,19 +29,19 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn create(path: &Path) -> Result<(Staged, Self)> {
-        if path.exists() && !is_array(path) {
+    pub(in crate::formats) fn create(destination: OutputPath) -> Result<(Draft, Self)> {
+        if destination.existing.is_some() && !is_array(&destination.path) {
             return Err(Error::new(Code::Io, "it exists, and is not a Zarr array")
                 .help("only a Zarr array is replaced by one"));
         }
-        if std::path::absolute(path)?.ancestors().skip(1).any(has_own_listing) {
+        if destination.folder().ancestors().any(has_own_listing) {
             let error = Error::new(
                 Code::Io,
                 "it lies in a Zarr group of version 2, or with consolidated metadata, which would no longer describe it",
             );
             return Err(error.help("write the array outside the group"));
         }
-        Staged::create_folder(path).map(|(staged, folder)| (staged, Self { folder, stored: None }))
+        Draft::folder(destination).map(|(draft, folder)| (draft, Self { folder, stored: None }))
     }
 }
 
@@ -74,11 +76,10 @@ impl Sink for Writer {
             .bytes_to_bytes_codecs(vec![Arc::new(ZstdCodec::new(1, true))])
             .build(store, "/")
             .map_err(unwritable)?;
-        stored
-            .store_metadata_opt(
-                &zarrs::array::ArrayMetadataOptions::default().with_include_zarrs_metadata(false),
-            )
-            .map_err(unwritable)?;
+        let options =
+            zarrs::array::ArrayMetadataOptions::default().with_include_zarrs_metadata(false);
+        // `zarrs` would make the folder again if it had been removed.
+        uninterrupted(|| stored.store_metadata_opt(&options)).map_err(unwritable)?;
         Ok(self.stored.insert((stored, chunk)).1.clone())
     }
 
@@ -102,13 +103,11 @@ impl Sink for Writer {
                         part.subset(d, ranges[d].start - origin[d]..ranges[d].end - origin[d], 1)
                     })?
                     .to_row_major()?;
-                stored
-                    .store_array_subset_opt(
-                        &subset(&ranges),
-                        ArrayBytes::from(part.bytes()),
-                        &sequential(),
-                    )
-                    .map_err(unwritable)
+                let bytes = ArrayBytes::from(part.bytes());
+                uninterrupted(|| {
+                    stored.store_array_subset_opt(&subset(&ranges), bytes, &sequential())
+                })
+                .map_err(unwritable)
             },
         )
     }
