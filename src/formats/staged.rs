@@ -133,53 +133,57 @@ impl Draft {
         let Self { staged, file } = self;
         let file = file.map(|file| Arc::into_inner(file).expect("every handle has been dropped"));
         if let (Some(new), Some(old)) = (&staged.temporary, &staged.destination.existing) {
+            let replace =
+                |new: &File| copy_access(&staged.destination.path, old, new).and(new.sync_all());
             match &file {
-                Some(file) => file.sync_all()?,
-                None => finish_folder(new.path(), old)?,
+                Some(file) => replace(file)?,
+                // Windows cannot open a folder as a file.
+                None if cfg!(windows) => {}
+                None => finish_contents(new.path(), old).and(replace(&File::open(new.path())?))?,
             }
-            copy_access(&staged.destination.path, old, new.path())?;
         }
         file.map_or(Ok(()), close)?;
         Ok(staged)
     }
 }
 
-/// Gives all that is in a folder the owner of `old`, and syncs its listings. `zarrs` has synced its files.
-fn finish_folder(folder: &Path, old: &Metadata) -> io::Result<()> {
+/// Gives all that is in a folder the owner of `old`, and syncs the folders in it. `zarrs` has synced the files.
+fn finish_contents(folder: &Path, old: &Metadata) -> io::Result<()> {
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
+        let opened = File::open(entry.path())?;
         if entry.file_type()?.is_dir() {
-            finish_folder(&entry.path(), old)?;
+            finish_contents(&entry.path(), old)?;
+            opened.sync_all()?;
         }
-        copy_owner(old, &entry.path());
+        copy_owner(old, &opened);
     }
-    // Windows cannot open a folder as a file.
-    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+    Ok(())
 }
 
 /// Says whether `new` now has the group of `old`. Only the superuser may give a file to another user, or to a group
 /// that it is not in.
 #[cfg(unix)]
-fn copy_owner(old: &Metadata, new: &Path) -> bool {
-    use std::os::unix::fs::{MetadataExt, lchown};
-    [Some(old.uid()), None].into_iter().any(|user| lchown(new, user, Some(old.gid())).is_ok())
+fn copy_owner(old: &Metadata, new: &File) -> bool {
+    use std::os::unix::fs::{MetadataExt, fchown};
+    [Some(old.uid()), None].into_iter().any(|user| fchown(new, user, Some(old.gid())).is_ok())
 }
 
 #[cfg(not(unix))]
-fn copy_owner(_: &Metadata, _: &Path) -> bool {
+fn copy_owner(_: &Metadata, _: &File) -> bool {
     true
 }
 
 /// Gives `new` the owner, the permissions and, on Linux, the access control list of the file that it replaces.
-fn copy_access(old_path: &Path, old: &Metadata, new: &Path) -> io::Result<()> {
+fn copy_access(old_path: &Path, old: &Metadata, new: &File) -> io::Result<()> {
     let has_group = copy_owner(old, new);
     #[cfg(target_os = "linux")]
     {
-        use rustix::fs::{XattrFlags, getxattr, setxattr};
+        use rustix::fs::{XattrFlags, fsetxattr, getxattr};
         const ACL: &str = "system.posix_acl_access";
         let mut list = vec![0; 1 << 16];
         if let Ok(length) = getxattr(old_path, ACL, &mut list[..]) {
-            setxattr(new, ACL, &list[..length], XattrFlags::empty())?;
+            fsetxattr(new, ACL, &list[..length], XattrFlags::empty())?;
         }
     }
     #[cfg(unix)]
@@ -187,10 +191,10 @@ fn copy_access(old_path: &Path, old: &Metadata, new: &Path) -> io::Result<()> {
         // Another group gets no more than everybody does.
         use std::os::unix::fs::PermissionsExt;
         let mode = old.permissions().mode();
-        return fs::set_permissions(new, PermissionsExt::from_mode(mode & (!0o070 | mode << 3)));
+        return new.set_permissions(PermissionsExt::from_mode(mode & (!0o070 | mode << 3)));
     }
     let _ = (old_path, has_group);
-    fs::set_permissions(new, old.permissions())
+    new.set_permissions(old.permissions())
 }
 
 /// Dropping a file ignores the error of `close`, where a network file system reports a full disk or quota.
