@@ -1,5 +1,7 @@
 //! Tables as people really save them.
 
+use dimstack::{Format, ReadOptions};
+
 use crate::common::{Finished, Folder};
 
 fn read(text: impl AsRef<[u8]>, more: &[&str]) -> Finished {
@@ -120,7 +122,9 @@ fn read_lines(text: &str, flags: &str) -> Finished {
 
 #[test]
 fn what_is_ambiguous_names_its_line_and_the_flags_that_settle_it() {
-    let cases: [(&str, &str, &[(&str, &str)]); 20] = [
+    /// Each flag, and the table that it gives.
+    type Answers<'a> = &'a [(&'a str, &'a str)];
+    let cases: [(&str, &str, Answers); _] = [
         (
             "s,400,410 / a,0.5,1.5",
             "line 1",
@@ -192,9 +196,42 @@ fn a_stray_quote_far_down_swallows_no_rows() {
 }
 
 #[test]
+fn rows_among_any_lines_are_all_read_or_the_file_is_refused() {
+    let cells = [
+        "", "", "0", "1", "2.5", "2019", "a", "b", "é f", "NA", "\"", "\"q\"", "#", "# c", "#x",
+        "<5",
+    ];
+    let mut rng = fastrand::Rng::with_seed(3);
+    for _ in 0..3000 {
+        let (separator, end) =
+            ([",", ";", "\t", " "][rng.usize(..4)], ["\n", "\r\n", "\r"][rng.usize(..3)]);
+        let label = ["7.25", "fig"][rng.usize(..2)];
+        let mut lines = vec![[label, "77.5", "3.5"].join(separator); 4];
+        for _ in 0..rng.usize(..5) {
+            let line: Vec<&str> = (0..[0, 1, 2, 3, 3, 3][rng.usize(..6)])
+                .map(|_| cells[rng.usize(..cells.len())])
+                .collect();
+            lines.insert(
+                rng.usize(..=lines.len()).saturating_sub(rng.usize(..4)),
+                line.join(separator),
+            );
+        }
+        let text = lines.join(end);
+        let read =
+            ReadOptions::default().read_from("t", std::io::Cursor::new(text.clone()), Format::Csv);
+        if let Ok(table) = read.map(|loaded| loaded.input.value().unwrap().to_string()) {
+            assert_eq!(table.matches("3.5").count(), 4, "{text:?} gives {table}");
+        }
+    }
+}
+
+#[test]
 fn missing_values_can_be_named() {
     let flags = "--missing *** --missing -99.9 --missing 9007199254740993";
     assert_eq!(read_lines("a,b / 1,*** / -99.90,7", flags).ok(), "[[1.0, nan], [nan, 7.0]]");
+    assert_eq!(read_lines("-0.0,0.5 / 0,1", "--missing 0").ok(), "[[nan, 0.5], [nan, 1.0]]");
+    let padding = " / 1,2".repeat(9);
+    assert!(read_lines(&format!("3,-99.90{padding}"), flags).ok().starts_with("[[3.0, nan], [1.0"));
     assert_eq!(read_lines("a;b / -99,9;2", flags).ok(), "[[nan, 2.0]]");
     assert_eq!(read_lines("9007199254740992", flags).ok(), "[[9007199254740992]]");
     assert_eq!(read_lines("1,2 / 3,-9", "--missing -9").ok(), "[[1.0, 2.0], [3.0, nan]]");

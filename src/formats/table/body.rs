@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::cells::{Kind, Marker};
+use super::cells::Kind;
 use super::outline::Outline;
 use super::wrong_width;
 use crate::array::Array;
@@ -139,7 +139,13 @@ impl<'a> Body<'a> {
         }
         let (mut array, row) =
             (Array::blank(element, &[self.rows(), width])?, width * element.size());
-        let has_numeric_markers = self.outline.dialect.missing.iter().any(Marker::is_number);
+        let markers = self.outline.dialect.missing.iter().flat_map(|marker| marker.values(element));
+        let markers: Vec<_> = markers.collect();
+        let has_marker = |slots: &[u8]| {
+            markers
+                .iter()
+                .any(|marker| slots.chunks(element.size()).any(|slot| slot == marker.bytes()))
+        };
         let mut rest = array.storage_mut::<u8>();
         let tasks = self
             .pieces
@@ -155,14 +161,8 @@ impl<'a> Body<'a> {
                     .records(self.text, piece.clone(), self.may_span_lines)
                     .zip(out.chunks_mut(row.max(1)))
                 {
-                    if has_numeric_markers
-                        || !self.plain_record(
-                            &self.text.as_bytes()[record.start..],
-                            uses,
-                            element,
-                            slots,
-                        )
-                    {
+                    let text = &self.text.as_bytes()[record.start..];
+                    if !self.plain_record(text, uses, element, slots) || has_marker(slots) {
                         self.any_record(record, uses, (element, is_declared), slots)?;
                     }
                 }

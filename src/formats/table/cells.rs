@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::diagnostic::Result;
 use crate::formats::lines::{error_at, lines};
 use crate::formats::origin::locate;
-use crate::kernels::ElementType;
+use crate::kernels::{ElementType, Scalar};
 use crate::syntax::number;
 
 /// What a cell holds.
@@ -50,8 +50,10 @@ impl Marker {
         Self { text: text.trim().into(), number: fast_float2::parse(text.trim()).ok() }
     }
 
-    pub fn is_number(&self) -> bool {
-        self.number.is_some()
+    /// What the cells that it stands for would read as, if it is a number. Zero has two signs.
+    pub fn values(&self, element: ElementType) -> impl Iterator<Item = Scalar> {
+        let spellings = if self.number == Some(0.0) { ["0.0", "-0.0"] } else { [&*self.text; 2] };
+        spellings.into_iter().filter_map(move |text| number::parse(text.as_bytes(), element))
     }
 
     fn matches(&self, cell: &str, plain: &str) -> bool {
@@ -170,13 +172,17 @@ impl Dialect<'_> {
             let cells = || self.cells(&text[line.clone()]);
             cells().count() == width && cells().any(|cell| self.kind(cell).is_number())
         };
+        // The first or the last line of a real row may read as a row by itself, but not both, and none between.
+        let weight = |line: Range<usize>| {
+            1 + usize::from(line.start > record.start && line.end < record.end)
+        };
         if self.quotes.is_none()
             && memchr::memchr2(b'\n', b'\r', own.as_bytes()).is_some()
-            && lines(bytes, record.clone()).filter(is_row).nth(1).is_some()
+            && lines(bytes, record.clone()).filter(is_row).map(weight).sum::<usize>() > 1
         {
             let last = locate(bytes, record.end).0;
             let message = format!(
-                "a quote joins it with all up to line {last}, and these lines also read as rows"
+                "a quote joins the lines from here to line {last}, which also read as rows"
             );
             return Err(error_at(bytes, record.start, message).help(
                 "`--quotes no` reads `\"` as any other character, and `--quotes yes` reads one row",

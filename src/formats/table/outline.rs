@@ -44,6 +44,7 @@ impl<'a> Outline<'a> {
             .map_or(0, |line| line.end);
         let sample =
             Sample::detect(text, start, dialect).with_decimal_commas(start, options.header)?;
+        sample.refuse_quoted_rows(start)?;
         let Sample { records, dialect, width, .. } = &sample;
 
         let top = records.first().map_or(text.len(), |record| record.place.start);

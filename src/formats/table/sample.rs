@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::cells::{Comments, Dialect, Kind};
+use crate::diagnostic::Result;
 use crate::formats::lines::blank_line;
 
 /// How many records are looked at, unless they are longer than this in all.
@@ -98,6 +99,25 @@ impl<'a> Sample<'a> {
         let width = with_data().map(|record| record.cells.len()).rev().max_by_key(votes);
         let width = width.or(records.last().map(|record| record.cells.len())).unwrap_or(0);
         Self { numeric: numeric_columns(&records, width), text, dialect, records, width }
+    }
+
+    /// Stray quotes may enclose so many rows that the rest shows the wrong separator or width. So the lines that lie
+    /// wholly within quotes are also compared with the table as it would be without quotes.
+    pub fn refuse_quoted_rows(&self, start: usize) -> Result<()> {
+        let inner_lines = |record: &Record<'_>| {
+            let (own, start) = (&self.text[record.place.clone()], record.place.start);
+            Some(start + own.find(['\n', '\r'])?..start + own.rfind(['\n', '\r'])? + 1)
+        };
+        let inner: Vec<_> = self.records.iter().filter_map(inner_lines).collect();
+        if inner.is_empty() || self.dialect.quotes.is_some() {
+            return Ok(());
+        }
+        let literal =
+            Self::detect(self.text, start, Dialect { quotes: Some(false), ..self.dialect });
+        let dialect = Dialect { quotes: None, ..literal.dialect };
+        inner
+            .into_iter()
+            .try_for_each(|lines| dialect.require_one_row(self.text, lines, literal.width))
     }
 
     pub fn is_full(&self, record: &Record<'_>) -> bool {
