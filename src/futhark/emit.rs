@@ -223,7 +223,11 @@ impl Emitter<'_> {
             Some(_) => {
                 format!("{starts} while round' < {} && !done' do{ending}", size(body.length))
             }
-            None => format!("{starts} for _round < {} do{ending}", size(body.length)),
+            None => {
+                // Without a suffix the count would be an `i32`.
+                let suffix = if matches!(body.length, Size::Known(_)) { "i64" } else { "" };
+                format!("{starts} for _round < {}{suffix} do{ending}", size(body.length))
+            }
         }
     }
 

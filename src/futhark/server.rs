@@ -198,7 +198,12 @@ impl Server {
         make: impl FnOnce(&mut Process, &str) -> Result<Vec<String>>,
     ) -> Result<Arc<Variable>> {
         let name = format!("v{}", self.variables.fetch_add(1, Ordering::Relaxed));
-        make(&mut self.process(), &name)?;
+        let mut process = self.process();
+        // In 0.25, `call` and `project` read freed memory if they have to grow the table of variables.
+        // This grows it first.
+        process.command(&format!("restore {SPARE} {SPARE} bool"))?;
+        process.command(&format!("free {SPARE}"))?;
+        make(&mut process, &name)?;
         Ok(Arc::new(Variable { server: self.clone(), name, element }))
     }
 
@@ -218,9 +223,6 @@ impl Server {
         })?;
         let field = |field: &str, element| {
             self.variable(element, |process, name| {
-                // In 0.25, `project` reads freed memory if it has to grow the table of variables. This grows it first.
-                process.command(&format!("restore {SPARE} {SPARE} bool"))?;
-                process.command(&format!("free {SPARE}"))?;
                 process.command(&format!("project {name} {} {field}", record.name))
             })
         };

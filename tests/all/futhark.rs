@@ -73,6 +73,17 @@ fn every_example_holds_with_its_literal_as_an_input() {
     }
 }
 
+/// The server's table of variables starts with room for 100.
+#[test]
+#[ignore = "needs the Futhark compiler"]
+fn a_program_may_have_a_hundred_inputs() {
+    let program = (1..100).fold("x0".to_owned(), |text, k| format!("{text} :add(x{k})"));
+    let inputs = (0..100).map(|k| (format!("x{k}"), f64::from(k)));
+    let sum =
+        Program::parse(&program).unwrap().run_with(&Options::default().futhark(Backend::C), inputs);
+    assert_eq!(sum.unwrap().to_string(), "4950.0");
+}
+
 #[test]
 #[ignore = "needs the Futhark compiler"]
 fn emitted_programs_have_no_warnings() {
@@ -83,7 +94,8 @@ fn emitted_programs_have_no_warnings() {
     let files = examples::RESULTS
         .iter()
         .map(|(name, _)| format!("{}/examples/{name}.dims", env!("CARGO_MANIFEST_DIR")));
-    for program in files.chain([all_examples().0, unused]) {
+    let long = "INPUT x f32 TIMES(999999999999) :cos".to_owned();
+    for program in files.chain([all_examples().0, unused, long]) {
         futhark(
             folder.write("p.fut", folder.run(&["emit", &program]).ok()),
             &["check", "--Werror", "p.fut"],
