@@ -30,6 +30,8 @@ mod value;
 
 mod formats;
 
+mod ops;
+
 mod words;
 
 mod ir;
@@ -38,9 +40,13 @@ mod check;
 
 mod futhark;
 
-mod plan;
+mod graph;
 
-mod engine;
+mod schedule;
+
+mod lower;
+
+mod runtime;
 
 mod api;
 

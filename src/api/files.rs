@@ -104,6 +104,7 @@ impl ReadOptions {
             index_base: self.index_base,
             name: name.into(),
             cache_bytes: settings
+                .target
                 .memory
                 .map_or(usize::MAX, |bytes| bytes as usize / 8)
                 .min(16 << 20),

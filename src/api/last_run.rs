@@ -1,12 +1,14 @@
-//! What a program remembers of its last run, so that another on inputs of the same types starts sooner.
+//! What a program keeps of its last run, so that another on inputs of the same kind starts at once.
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use crate::check::Checked;
 use crate::diagnostic::Result;
-use crate::engine::{self, Replay, Settings, Sinks};
 use crate::kernels::lock;
+use crate::lower::{Job, Storage, Wanted};
+use crate::runtime::{self, Datum, Frame, Settings, Sinks, size_of_pattern};
+use crate::schedule::{Target, Unit};
 use crate::syntax::Type;
 use crate::value::Value;
 
@@ -16,8 +18,59 @@ pub struct LastRun(Mutex<Option<Arc<Prepared>>>);
 /// A program that has been checked for inputs with these names and types.
 pub struct Prepared {
     signatures: Vec<(String, Type)>,
-    pub checked: Checked,
-    replay: Mutex<Option<Arc<Replay>>>,
+    pub checked: Arc<Checked>,
+    compiled: Mutex<Option<Arc<Compiled>>>,
+}
+
+/// The schedules for inputs that are stored in one way.
+struct Compiled {
+    inputs: Vec<Storage>,
+    wanted: Vec<Wanted>,
+    target: Target,
+    unit: Unit,
+}
+
+/// How each input is stored, and the registers that a schedule finds them in. One with no value is only a type.
+pub fn examine<'a>(inputs: impl IntoIterator<Item = Option<&'a Value>>) -> (Vec<Storage>, Frame) {
+    let (mut registers, mut patterns) = (Vec::new(), Vec::new());
+    let examine = |input: Option<&Value>| {
+        let (storage, datum) = match input {
+            None => (Storage::RowMajor, None),
+            Some(Value::Dense(array)) if array.len() <= 1 => (Storage::Single(array.first()), None),
+            Some(Value::Dense(array)) if array.layout().is_row_major() => {
+                (Storage::RowMajor, Some(Datum::Array(array.clone())))
+            }
+            Some(Value::Dense(array)) => (
+                Storage::Strided(array.layout().clone(), array.storage().len()),
+                Some(Datum::Array(array.storage())),
+            ),
+            Some(Value::Sparse(matrix)) => {
+                patterns.push(Some(Datum::Pattern(matrix.pattern.clone().into())));
+                (
+                    Storage::Sparse(size_of_pattern(&matrix.pattern)),
+                    Some(Datum::Array(matrix.values.clone())),
+                )
+            }
+            Some(Value::Proxy(proxy)) => {
+                let (file, positions) = (&proxy.source, proxy.positions.clone());
+                let storage = Storage::File {
+                    shape: file.shape().into(),
+                    grain: file.grain(),
+                    is_seekable: file.is_seekable(),
+                    positions,
+                };
+                (storage, Some(Datum::File(file.clone())))
+            }
+            Some(Value::Stream(stream)) => (
+                Storage::Stream { may_sort: stream.may_sort },
+                Some(Datum::Stream { stream: stream.clone(), is_sorted: true }),
+            ),
+        };
+        registers.push(datum);
+        storage
+    };
+    let storages = inputs.into_iter().map(examine).collect();
+    (storages, registers.into_iter().chain(patterns).collect())
 }
 
 impl LastRun {
@@ -36,25 +89,42 @@ impl LastRun {
         }
         let signatures =
             signatures.iter().map(|(name, ty)| (name.to_string(), ty.clone())).collect();
-        let prepared = Prepared { signatures, checked: check()?, replay: Mutex::default() };
+        let prepared =
+            Prepared { signatures, checked: check()?.into(), compiled: Mutex::default() };
         Ok(lock(&self.0).insert(prepared.into()).clone())
     }
 }
 
 impl Prepared {
-    /// As [`engine::run`].
+    /// Runs the program on its inputs, which are in the order that it lists them. A result that has a sink
+    /// is not returned. `sinks` may be shorter than the results.
     pub fn run(
         &self,
         inputs: &[Value],
         sinks: &mut Sinks<'_>,
         settings: &Settings,
     ) -> Result<Vec<Option<Value>>> {
-        let replay = lock(&self.replay).clone().filter(|_| sinks.iter().all(Option::is_none));
-        replay.and_then(|replay| replay.run(inputs, settings)).unwrap_or_else(|| {
-            let (results, replay) = engine::run(&self.checked, inputs, sinks, settings)?;
-            *lock(&self.replay) = replay.map(Arc::new);
-            Ok(results)
-        })
+        let ((inputs, frame), target) = (examine(inputs.iter().map(Some)), settings.target);
+        let has_sink = |k: usize| sinks.get(k).is_some_and(Option::is_some);
+        let wanted = (0..self.checked.outputs.len())
+            .map(|k| if has_sink(k) { Wanted::InSink } else { Wanted::InMemory });
+        let suits = |last: &Arc<Compiled>| {
+            last.inputs == inputs
+                && last.target == target
+                && wanted.clone().eq(last.wanted.iter().copied())
+        };
+        let last = lock(&self.compiled).clone().filter(suits);
+        let compiled = last.unwrap_or_else(|| {
+            let wanted: Vec<Wanted> = wanted.collect();
+            let unit = Unit::new(Job {
+                checked: self.checked.clone(),
+                inputs: inputs.clone(),
+                wanted: wanted.clone(),
+                target,
+            });
+            lock(&self.compiled).insert(Arc::new(Compiled { inputs, wanted, target, unit })).clone()
+        });
+        runtime::run(&compiled.unit, frame, sinks, settings)
     }
 }
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use super::running::Futhark;
-use crate::engine::Settings;
 use crate::futhark::Backend;
 use crate::kernels::Threads;
+use crate::runtime::Settings;
 
 /// The options of a run. By default it uses every core, and most of the memory that the process may.
 #[derive(Clone, Debug, Default)]
@@ -27,7 +27,7 @@ impl Options {
     /// Holds at most about this many bytes of arrays. A job that needs more is refused.
     #[must_use]
     pub fn memory(mut self, bytes: u64) -> Self {
-        self.settings.memory = Some(bytes);
+        self.settings.target.memory = Some(bytes);
         self
     }
 

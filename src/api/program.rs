@@ -7,19 +7,20 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::input::missing;
-use super::last_run::LastRun;
+use super::last_run::{LastRun, examine};
 use super::{Input, Options};
 use crate::array::Sink;
 use crate::check::{self, Checked, Lengths, TraceStep};
 use crate::diagnostic::{Code, Error, Result, SourceText};
-use crate::engine;
 use crate::formats::ArrayFile;
 use crate::futhark::{self, Entry, Translation};
 use crate::ir::{self, Tree};
+use crate::lower::{Job, Wanted};
+use crate::runtime;
 use crate::syntax::Type;
 use crate::value::{Outputs, Value};
 
-/// A program that has been parsed. It can be run any number of times, on any thread. It keeps its last plan,
+/// A program that has been parsed. It can be run any number of times, on any thread. It keeps its last schedule,
 /// so a run on inputs of the same types and shapes starts at once.
 ///
 /// Inputs are pairs of a name and anything that converts to an [`Input`]. Those with an empty name
@@ -137,17 +138,20 @@ impl Program {
     ) -> Result<Explanation> {
         let (inputs, mut steps) = (collect(inputs), Vec::new());
         let checked = self.checked(&inputs, Lengths::Actual, Some(&mut steps))?;
-        let sources = checked.inputs.iter().map(|&(_, position, id)| {
-            match inputs.get(position).and_then(|input| input.1.value()) {
-                Some(value) => Some(Ok(value.clone())),
-                None => Some(Err((checked.values[id].element, checked.values[id].known_shape()?))),
-            }
-        });
-        let plan = match sources.collect::<Option<Vec<_>>>() {
-            Some(sources) => engine::describe(&checked, &sources, &options.settings)
-                .map_err(|error| error.quoting(&self.source))?,
-            None => "the plan needs the length of every dimension\n".into(),
-        };
+        if checked.inputs.iter().any(|&(.., id)| checked.values[id].known_shape().is_none()) {
+            return Ok(Explanation {
+                steps,
+                plan: "the plan needs the length of every dimension\n".into(),
+            });
+        }
+        let (storages, frame) =
+            examine(checked.inputs.iter().map(|&(_, position, _)| inputs.get(position)?.1.value()));
+        let (wanted, target) =
+            (vec![Wanted::WhereItFits; checked.outputs.len()], options.settings.target);
+        let job = Job { checked: checked.into(), inputs: storages, wanted, target };
+        let plan = runtime::preview(&job, frame, &options.settings)
+            .map_err(|error| error.quoting(&self.source))?
+            .to_string();
         Ok(Explanation { steps, plan })
     }
 

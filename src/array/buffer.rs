@@ -85,6 +85,13 @@ impl Buffer {
     }
 }
 
+/// Gives idle mappings back to the system, until all mappings together take at most `budget` bytes.
+pub fn release_idle_memory(budget: u64) {
+    let mut pool = Pool::lock();
+    let room = (budget as usize).saturating_sub(pool.in_use);
+    pool.keep(room);
+}
+
 /// Idle mappings, oldest first, and the bytes of those in use.
 struct Pool {
     idle: Vec<MmapMut>,

@@ -17,7 +17,7 @@ mod vectors;
 mod view_mut;
 
 pub use bit_matrix::{BitMatrix, Padding};
-pub(crate) use buffer::Buffer;
+pub(crate) use buffer::{Buffer, release_idle_memory};
 pub use chunks::ChunkStore;
 pub(crate) use chunks::ranges_of;
 pub use dense::Array;

@@ -49,6 +49,11 @@ pub trait Source: Send + Sync {
     fn shape(&self) -> &[usize];
     /// The shape of the pieces that cost as much to read in part as in whole.
     fn grain(&self) -> Dims<usize>;
+    /// Whether a small part of a piece can be read without the rest.
+    fn is_seekable(&self) -> bool {
+        false
+    }
+
     /// A row-major array of the region's elements.
     fn read(&self, region: &Region, threads: Threads) -> Result<Array>;
 }

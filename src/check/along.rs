@@ -6,15 +6,15 @@ use super::{Op, Requirement, Size};
 use crate::diagnostic::{Code, Result};
 use crate::kernels::ElementType::{self, *};
 use crate::kernels::{Binary, Operation, Reducer, Unary};
+use crate::ops::Reduction;
 use crate::words::promotion::Kind;
-use crate::words::{Native, NativeKind, Reduction};
+use crate::words::{Native, NativeKind};
 
 impl Builder {
     /// `reduction` on values whose type suits it.
     pub fn fold(&mut self, reduction: Reduction, target: &Typed) -> Result<Typed> {
         self.require_rank(target, 1)?;
-        let is_position = matches!(reduction, Reduction::ArgMin | Reduction::ArgMax);
-        let kind = if is_position { target.kind.with(I64) } else { target.kind };
+        let kind = target.kind.with(reduction.result(target.element()));
         self.typed(Op::Reduce(reduction), &[target.id], kind, target.replacing(1, []))
     }
 
@@ -52,12 +52,18 @@ impl Builder {
         Ok(top.size)
     }
 
-    pub fn running_sum(&mut self, target: &Typed) -> Result<Typed> {
+    pub fn scan(&mut self, reducer: Reducer, target: &Typed) -> Result<Typed> {
         self.require_rank(target, 1)?;
+        let scan = |this: &mut Self, values: &Typed| {
+            this.view(Op::Scan(reducer), values, values.dims.clone())
+        };
+        if reducer.picks() {
+            return self.picking(target, scan);
+        }
         let kind = target.kind.arithmetic();
         let values = self.convert(target, if kind.element == C64 { C128 } else { kind.element })?;
-        let sums = self.view(Op::RunningSum, &values, values.dims.clone())?;
-        self.convert_to(&sums, kind)
+        let totals = scan(self, &values)?;
+        self.convert_to(&totals, kind)
     }
 
     /// `op` is [`Op::Sort`] or [`Op::ArgSort`].

@@ -6,7 +6,8 @@ use super::typed::{Dim, Typed};
 use crate::diagnostic::{Code, Result};
 use crate::kernels::Binary;
 use crate::kernels::ElementType::{Bool, F64, I64};
-use crate::words::{Reduction, promotion};
+use crate::ops::Reduction;
+use crate::words::promotion;
 
 impl Builder {
     pub fn matrix(&self, value: &Typed) -> Result<[Dim; 2]> {
@@ -105,6 +106,11 @@ impl Builder {
             let length = self.length(dim.size);
             self.binary(Binary::Mul, &volume, &length)
         })
+    }
+
+    pub fn identity(&mut self, target: &Typed) -> Result<Typed> {
+        self.matrix(target)?;
+        self.typed(Op::Identity, &[target.id], target.kind.with(Bool), target.dims.clone())
     }
 
     pub fn closure(&mut self, target: &Typed) -> Result<Typed> {

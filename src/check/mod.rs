@@ -23,9 +23,9 @@ pub use walk::{TraceStep, check};
 
 use crate::array::{Array, Dims};
 use crate::diagnostic::{Code, Error, Site};
-use crate::kernels::{ElementType, Operation, Scalar};
+use crate::kernels::{ElementType, Operation, Reducer, Scalar};
+use crate::ops::Reduction;
 use crate::syntax::{Name, Type};
-use crate::words::Reduction;
 
 /// A position in [`Checked::values`].
 pub type ValueId = usize;
@@ -48,8 +48,8 @@ pub struct Checked {
 }
 
 impl Checked {
-    /// The values that `id` is computed from, its sizes included.
-    pub fn needs(&self, id: ValueId) -> impl Iterator<Item = ValueId> {
+    /// The scalars that give `id` its lengths.
+    pub fn sizes(&self, id: ValueId) -> impl Iterator<Item = ValueId> {
         let value = &self.values[id];
         let more = match value.op {
             Op::Range { start, step } => [start, step],
@@ -62,12 +62,16 @@ impl Checked {
             Size::Of(id) => Some(id),
             Size::Known(_) => None,
         });
-        let parameters = match value.op {
-            Op::Loop(scope) => &self.scopes[scope].parameters[..],
-            _ => &[],
-        };
         // An input's sizes are taken from it, and so come after it.
-        value.args.iter().chain(parameters).copied().chain(sizes.filter(move |&size| size < id))
+        sizes.filter(move |&size| size < id)
+    }
+
+    /// The values that `id` is computed from, its sizes included.
+    pub fn needs(&self, id: ValueId) -> impl Iterator<Item = ValueId> {
+        let value = &self.values[id];
+        let parameters =
+            if let Op::Loop(scope) = value.op { &self.scopes[scope].parameters[..] } else { &[] };
+        value.args.iter().chain(parameters).copied().chain(self.sizes(id))
     }
 
     /// How often each value is needed by a result or a guard, or by a value that is.
@@ -183,7 +187,8 @@ pub enum Op {
     /// A shorter argument lines up with the bottom of the result.
     Elementwise(Operation),
     Reduce(Reduction),
-    RunningSum,
+    /// An `i64` that overflows is a fault.
+    Scan(Reducer),
     Sort,
     ArgSort,
     /// The second argument holds labels that are in range.
@@ -197,6 +202,8 @@ pub enum Op {
     Solve,
     Sparse,
     Dense,
+    /// The identity matrix. The argument gives only its shape and its storage.
+    Identity,
     Closure,
     BooleanProduct,
 }

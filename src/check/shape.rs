@@ -8,8 +8,9 @@ use crate::diagnostic::{Code, Error, Result, closest, excerpt};
 use crate::ir::Axis;
 use crate::kernels::Binary::{self, *};
 use crate::kernels::{ElementType, Operation};
+use crate::ops::Reduction;
 use crate::syntax::Spanned;
-use crate::words::{Reduction, promotion};
+use crate::words::promotion;
 
 const ZERO: Size = Size::Known(0);
 const ONE: Size = Size::Known(1);

@@ -5,7 +5,7 @@ use super::typed::Typed;
 use crate::diagnostic::Result;
 use crate::kernels::ElementType::{F64, I64, U16};
 use crate::kernels::{Binary, Operation, Unary, two_to_the};
-use crate::words::Reduction;
+use crate::ops::Reduction;
 
 /// Brings any `f64` whose square would overflow or vanish back into range.
 const RESCALE: f64 = two_to_the(600);

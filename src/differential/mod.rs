@@ -66,7 +66,7 @@ fn run_into_files(
 
 /// One thread, and neither rewrites nor fusion.
 fn plain(mut options: Options) -> Options {
-    (options.settings.optimises, options.settings.threads) = (false, Threads::ONE);
+    (options.settings.target.optimises, options.settings.threads) = (false, Threads::ONE);
     options
 }
 
@@ -188,7 +188,7 @@ fn try_engine(case: &Case, seed: u64, refusals: &Refusals) -> std::result::Resul
     }
     for isa in Isa::available().into_iter().skip(1) {
         let mut options = threads(1);
-        options.settings.isa = isa;
+        options.settings.target.isa = isa;
         agree(&format!("{isa:?}"), &run(&program, &options, case.inputs()))?;
     }
 

@@ -15,6 +15,7 @@ mod origin;
 mod output_path;
 mod png;
 mod scipy;
+pub mod scratch;
 mod staged;
 mod table;
 pub mod temporary;

@@ -204,11 +204,27 @@ pub fn read(origin: Origin, request: &Request) -> Result<Content> {
         order.reverse();
     }
     let shape: Dims<usize> = order.iter().map(|&axis| header.layout.shape()[axis]).collect();
-    let grain = row_major_grain(&shape, RUN / header.element.size());
-    let data = Data(Arc::new(DataFile { file, header, shape, grain, name: request.name.clone() }));
+    Ok(Proxy::of(source(file, header, shape, request.name.clone())?)?.permute(order)?.into())
+}
+
+/// The data after a header, as a row-major array of this shape.
+pub fn source(
+    file: InputFile,
+    header: Header,
+    shape: Dims<usize>,
+    name: Arc<str>,
+) -> Result<Arc<dyn Source>> {
+    let [grain, _] = grains(header.element, &shape);
+    let data = Data(Arc::new(DataFile { file, header, shape, grain, name }));
     let pieces = Proxy::new(data.clone())?;
     pieces.set_cache_limit(0);
-    Ok(Proxy::of(Arc::new(Reader { data, pieces }))?.permute(order)?.into())
+    Ok(Arc::new(Reader { data, pieces }))
+}
+
+/// The shapes of the pieces that are best read whole, and written whole. Writing costs far more than reading
+/// where it is scattered.
+pub fn grains(element: ElementType, shape: &[usize]) -> [Dims<usize>; 2] {
+    [RUN, 16 * RUN].map(|bytes| row_major_grain(shape, bytes / element.size()))
 }
 
 /// Where the runs of adjacent elements in a box of a row-major array start, and their length. A box
@@ -306,8 +322,15 @@ impl Source for Reader {
         self.data.0.grain.clone()
     }
 
+    fn is_seekable(&self) -> bool {
+        true
+    }
+
     fn read(&self, region: &Region, threads: Threads) -> Result<Array> {
-        match runs(self.shape(), region).1 * self.element().size() >= RUN / 8 {
+        let length = runs(self.shape(), region).1;
+        match length * self.element().size() >= RUN / 8
+            || length == counts(region).iter().product::<usize>()
+        {
             true => self.data.read(region, threads),
             false => self.pieces.source.read(region, threads),
         }
@@ -329,8 +352,8 @@ impl Sink for Writer {
         let header = header(&descr(element), shape);
         write_all_at(&self.file, &header, 0)?;
         (self.shape, self.start) = (shape.into(), header.len() as u64);
-        // Writing costs far more than reading where it is scattered.
-        Ok(row_major_grain(shape, 16 * RUN / element.size()))
+        let [_, grain] = grains(element, shape);
+        Ok(grain)
     }
 
     fn write(&mut self, origin: &[usize], block: &Array, _: Threads) -> Result<()> {
@@ -349,12 +372,12 @@ impl Sink for Writer {
 }
 
 #[cfg(unix)]
-fn write_all_at(file: &File, bytes: &[u8], offset: u64) -> std::io::Result<()> {
+pub fn write_all_at(file: &File, bytes: &[u8], offset: u64) -> std::io::Result<()> {
     std::os::unix::fs::FileExt::write_all_at(file, bytes, offset)
 }
 
 #[cfg(windows)]
-fn write_all_at(file: &File, mut bytes: &[u8], mut offset: u64) -> std::io::Result<()> {
+pub fn write_all_at(file: &File, mut bytes: &[u8], mut offset: u64) -> std::io::Result<()> {
     while !bytes.is_empty() {
         let written = std::os::windows::fs::FileExt::seek_write(file, bytes, offset)?;
         (bytes, offset) = (&bytes[written..], offset + written as u64);

@@ -8,8 +8,8 @@ use crate::array::{Array, Notation};
 use crate::check::{Checked, Op, Size, Value, ValueId};
 use crate::diagnostic::{Code, Result};
 use crate::kernels::ElementType::{self, *};
-use crate::kernels::{Binary, Number, Operation, Scalar, Unary};
-use crate::words::Reduction;
+use crate::kernels::{Binary, Number, Operation, Reducer, Scalar, Unary};
+use crate::ops::Reduction;
 
 /// Opens a reference that may be replaced by its expression.
 pub const INLINE: char = '\u{1}';
@@ -237,15 +237,8 @@ pub fn expression(checked: &Checked, value: &Value) -> Result<String> {
             })
         }
         Op::Reduce(reduction) => lanes(&reducer(checked, reduction, argument(0)), &a, rank, false),
-        Op::RunningSum => {
-            let function = match element {
-                I64 => "exact_cumsum",
-                F32 => "f32_cumsum",
-                F64 => "scan (+) 0",
-                _ => "scan c128_add (0, 0)",
-            };
-            lanes(function, &a, rank, true)
-        }
+        Op::Scan(reducer) => lanes(&scan(reducer, element), &a, rank, true),
+        Op::Identity => format!("tabulate_2d {top} {} (==)", size(value.shape[1])),
         Op::Sort => lanes(&format!("sort_by {before}"), &a, rank, true),
         Op::ArgSort => lanes(&format!("order_by {before}"), &a, rank, true),
         Op::SumBy => {
@@ -296,6 +289,34 @@ fn reducer(checked: &Checked, reduction: Reduction, values: &Value) -> String {
         (Reduction::NanMean, _) => "nan_mean".into(),
         (Reduction::ArgMin, _) => best("lower", "(<)"),
         (Reduction::ArgMax, _) => best("higher", "(>)"),
+    }
+}
+
+fn scan(reducer: Reducer, element: ElementType) -> String {
+    let function = match reducer {
+        Reducer::Sum => Binary::Add,
+        Reducer::Product => Binary::Mul,
+        Reducer::Min => Binary::Minimum,
+        Reducer::Max => Binary::Maximum,
+        Reducer::NanMin
+        | Reducer::NanMax
+        | Reducer::Dot
+        | Reducer::Distance
+        | Reducer::Position => {
+            unreachable!("no word scans with {reducer:?}")
+        }
+    };
+    let (operation, total) = (Operation::Binary(function), reducer.running_type(element));
+    let merge = lambda(&["a'", "b'"], &elementwise(operation, total, false, &["a'", "b'"]));
+    let identity = atom(&scalar(reducer.identity(total)));
+    match element {
+        // Totals are merged in any order, so only the finished ones can be checked.
+        I64 if !reducer.picks() => {
+            let wrapping = if reducer == Reducer::Sum { "(+)" } else { "(*)" };
+            format!("checked_scan {wrapping} {merge} {identity}")
+        }
+        _ if total != element => format!("widened_scan {merge} {identity}"),
+        _ => format!("scan {merge} {identity}"),
     }
 }
 

@@ -63,11 +63,13 @@ def exact_product (xs: []i64): i64 =
   let error = f64.abs (f64.product (map f64.i64 xs) - f64.i64 wrapped)
   in assert (!(error > 9.3e18)) (opaque wrapped)
 
-def exact_cumsum [n] (xs: [n]i64): [n]i64 =
-  map2 (\total x -> checked_add (total - x) x) (scan (+) 0 xs) xs
+-- Each total is worked out again from the one before it, with a check.
+def checked_scan [n] (wrapping: i64 -> i64 -> i64) (checked: i64 -> i64 -> i64) (start: i64) (xs: [n]i64): [n]i64 =
+  let totals = scan wrapping start xs
+  in tabulate n (\i -> checked (if i == 0 then start else totals[i - 1]) xs[i])
 
-def f32_cumsum [n] (xs: [n]f32): [n]f32 =
-  map f32.f64 (scan (+) 0 (map f64.f32 xs))
+def widened_scan [n] (merge: f64 -> f64 -> f64) (start: f64) (xs: [n]f32): [n]f32 =
+  map f32.f64 (scan merge start (map f64.f32 xs))
 
 -- The compiler takes a value to equal itself, which NaN does not.
 def $T_eq (a: $T) (b: $T): bool = a == b && !($T.isnan a)

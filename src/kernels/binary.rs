@@ -35,6 +35,10 @@ pub enum Binary {
     Unwrapped,
     /// The `i64` or `u64` `a`, rounded to a multiple of `10^b` with halves to even. `b` is from 0 to 20.
     RoundWhole,
+    /// Of the bits of two `i64`.
+    BitAnd,
+    /// The bits of an `i64`, moved down by `b` from 0 to 63 places. Zeros come in at the top.
+    ShiftRight,
     /// The `c128` whose parts are `a` and `b`.
     Complex,
     /// Whether `a`, a sum of `f64` over their count, may be a poor mean: it is not finite, or it is so near to
@@ -152,6 +156,8 @@ impl Binary {
                 });
                 (rounded.unwrap_or(0), rounded.is_none())
             }),
+            Self::BitAnd => map!(simd, |a, b: i64| a & b),
+            Self::ShiftRight => map!(simd, |a, b: i64| (a as u64).wrapping_shr(b as u32) as i64),
             Self::Label => map!(simd, checked |a, b: i64| (a, a as u64 >= b as u64)),
             Self::Unwrapped => two(
                 simd,

@@ -6,6 +6,7 @@ use fearless_simd::Simd;
 use num_complex::{Complex32, Complex64};
 
 use super::ElementType::{self, *};
+use super::elementwise::map;
 use super::fold::Fold;
 use super::groups::{Scatter, Segments};
 use super::math::{double, single};
@@ -82,6 +83,17 @@ pub(super) trait Driver {
     ) -> Kernel;
 }
 
+struct Pairwise;
+
+impl Driver for Pairwise {
+    fn kernel<S: Simd, A: Copy, T: Element, const PAIRS: bool>(
+        simd: S,
+        combine: impl Combine<A, T>,
+    ) -> Kernel {
+        map!(simd, |a, b: T| combine.merge(a, b))
+    }
+}
+
 /// The kernel that converts each value with `$lift` and combines totals with `$merge`.
 macro_rules! monoid {
     ($D:ident, $simd:ident, $A:ty => $T:ty, $identity:expr, $lift:expr, $merge:expr) => {
@@ -103,8 +115,21 @@ impl Reducer {
         match self {
             Self::Dot | Self::Distance => Self::Sum,
             Self::Position => Self::Min,
-            same => same,
+            Self::Sum | Self::Product | Self::Min | Self::Max | Self::NanMin | Self::NanMax => self,
         }
+    }
+
+    /// Whether a total is always one of the values.
+    pub fn picks(self) -> bool {
+        match self {
+            Self::Min | Self::Max | Self::NanMin | Self::NanMax => true,
+            Self::Sum | Self::Product | Self::Dot | Self::Distance | Self::Position => false,
+        }
+    }
+
+    /// The type in which a running total of `element`s is kept.
+    pub fn running_type(self, element: ElementType) -> ElementType {
+        if self.picks() { element } else { element.widest() }
     }
 
     /// The result for no values at all.
@@ -112,12 +137,12 @@ impl Reducer {
         let bound = |float: f64, whole: fn((i128, i128)) -> i128| {
             total.range().map_or(Number::Float(float), |range| Number::Whole(whole(range)))
         };
-        let number = match self.of_parts() {
-            Self::Min => bound(f64::INFINITY, |range| range.1),
+        let number = match self {
+            Self::Min | Self::Position => bound(f64::INFINITY, |range| range.1),
             Self::Max => bound(f64::NEG_INFINITY, |range| range.0),
             Self::NanMin | Self::NanMax => Number::Float(f64::NAN),
             Self::Product => Number::Whole(1),
-            _ => Number::Whole(0),
+            Self::Sum | Self::Dot | Self::Distance => Number::Whole(0),
         };
         Scalar::new(total, number).expect("a type holds its own bounds")
     }
@@ -146,8 +171,13 @@ impl Reducer {
         with_isa!(isa, simd => self.of_one_type::<_, Segments>(simd, element))
     }
 
+    /// The kernel that merges two totals, element by element. Its strides are as for a [`Binary`](super::Binary).
+    pub fn merge(self, isa: Isa, element: ElementType) -> Kernel {
+        with_isa!(isa, simd => self.of_one_type::<_, Pairwise>(simd, element))
+    }
+
     #[allow(clippy::redundant_closure_call)]
-    fn of_one_type<S: Simd, D: Driver>(self, simd: S, element: ElementType) -> Kernel {
+    pub(super) fn of_one_type<S: Simd, D: Driver>(self, simd: S, element: ElementType) -> Kernel {
         use std::convert::identity as same;
         use std::ops::{Add, Mul};
         match (self, element) {
@@ -175,7 +205,9 @@ impl Reducer {
             (Self::Max, _) => {
                 for_real!(element, T => monoid!(D, simd, T => T, f32::NEG_INFINITY as T, same, larger::<T>))
             }
-            _ => unreachable!("{self:?} takes two arguments"),
+            (Self::Dot | Self::Distance | Self::Position, _) => {
+                unreachable!("{self:?} takes two arguments")
+            }
         }
     }
 

@@ -6,10 +6,8 @@
 use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, RwLock};
 use std::time::{Duration, Instant};
-
-use rayon::{ThreadPool, ThreadPoolBuilder};
 
 /// How long a thread watches for something before it sleeps.
 const PATIENCE: Duration = Duration::from_micros(300);
@@ -38,12 +36,13 @@ struct Offer {
 }
 
 pub struct Crew {
-    pool: ThreadPool,
+    helpers: usize,
     /// One entry for each helper that is still wanted.
-    seats: Mutex<Vec<Arc<Offer>>>,
-    /// The number of seats, which can be watched without the lock.
-    vacant: AtomicUsize,
-    awake: AtomicUsize,
+    requests: Mutex<Vec<Arc<Offer>>>,
+    /// The number of requests, which can be watched without the lock.
+    open_requests: AtomicUsize,
+    /// Wakes a helper that has gone to sleep.
+    alarm: Condvar,
 }
 
 /// Takes an offer back, and waits for the helpers that have joined.
@@ -52,25 +51,39 @@ struct Withdrawal<'a>(&'a Crew, &'a Arc<Offer>);
 impl Drop for Withdrawal<'_> {
     fn drop(&mut self) {
         let Self(crew, offer) = self;
-        crew.change_seats(|seats| seats.retain(|seat| !Arc::ptr_eq(seat, offer)));
+        crew.change_requests(|requests| requests.retain(|request| !Arc::ptr_eq(request, offer)));
         let work = watch(|| offer.work.try_write().ok());
         *work.unwrap_or_else(|| offer.work.write().unwrap_or_else(PoisonError::into_inner)) = None;
     }
 }
 
 impl Crew {
-    /// The crew of this many helpers, which is kept for later jobs, unless its threads cannot be started.
-    pub fn of(helpers: usize) -> Option<&'static Self> {
+    /// The crew of this many helpers, which is kept for later jobs. It is smaller if threads cannot be started.
+    pub fn of(helpers: usize) -> &'static Self {
         static CREWS: Mutex<Vec<&Crew>> = Mutex::new(Vec::new());
         let mut crews = lock(&CREWS);
-        if let Some(crew) = crews.iter().find(|crew| crew.pool.current_num_threads() == helpers) {
-            return Some(crew);
+        if let Some(crew) = crews.iter().find(|crew| crew.helpers == helpers) {
+            return crew;
         }
-        let pool = ThreadPoolBuilder::new().num_threads(helpers).build().ok()?;
+        let crew = Self {
+            helpers,
+            requests: Mutex::default(),
+            open_requests: 0.into(),
+            alarm: Condvar::new(),
+        };
+        let crew: &'static Self = crews.push_mut(Box::leak(Box::new(crew)));
+        let (started, all_started) = std::sync::mpsc::channel::<()>();
+        for started in std::iter::repeat_n(started, helpers) {
+            let help = move || {
+                drop(started);
+                crew.help();
+            };
+            // The caller always takes part, so the work gets done without this helper.
+            let _ = std::thread::Builder::new().spawn(help);
+        }
         // Linux may queue a new thread behind its busy parent for milliseconds. Waiting for it parts the two.
-        pool.broadcast(|_| ());
-        let crew = Self { pool, seats: Mutex::default(), vacant: 0.into(), awake: 0.into() };
-        Some(crews.push_mut(Box::leak(Box::new(crew))))
+        all_started.iter().for_each(drop);
+        crew
     }
 
     /// Calls `work` on this thread, and on up to `helpers` others that arrive before that call returns.
@@ -80,12 +93,10 @@ impl Crew {
         let erased = unsafe { std::mem::transmute::<Work<'_>, Work<'static>>(work) };
         let offer = Arc::new(Offer { work: RwLock::new(Some(erased)), panic: Mutex::new(None) });
         let withdrawal = Withdrawal(self, &offer);
-        let sleepers = self.change_seats(|seats| {
-            seats.extend(std::iter::repeat_n(offer.clone(), helpers));
-            let wanted = seats.len().min(self.pool.current_num_threads());
-            wanted.saturating_sub(self.awake.fetch_max(wanted, Ordering::Relaxed))
+        self.change_requests(|requests| {
+            requests.extend(std::iter::repeat_n(offer.clone(), helpers))
         });
-        (0..sleepers).for_each(|_| self.pool.spawn(|| self.help()));
+        (0..helpers).for_each(|_| self.alarm.notify_one());
         work();
         drop(withdrawal);
         if let Some(payload) = lock(&offer.panic).take() {
@@ -93,28 +104,25 @@ impl Crew {
         }
     }
 
-    fn change_seats<T>(&self, change: impl FnOnce(&mut Vec<Arc<Offer>>) -> T) -> T {
-        let mut seats = lock(&self.seats);
-        let outcome = change(&mut seats);
-        self.vacant.store(seats.len(), Ordering::Relaxed);
+    fn change_requests<T>(&self, change: impl FnOnce(&mut Vec<Arc<Offer>>) -> T) -> T {
+        let mut requests = lock(&self.requests);
+        let outcome = change(&mut requests);
+        self.open_requests.store(requests.len(), Ordering::Relaxed);
         outcome
     }
 
-    /// Joins one job after another, until none has come for a while.
+    /// Joins one job after another, and sleeps when none has come for a while.
     fn help(&self) {
         loop {
             let is_wanted =
-                watch(|| (self.vacant.load(Ordering::Relaxed) > 0).then_some(())).is_some();
-            let seat = self.change_seats(|seats| {
-                // Under the lock, so that a caller either counts on this thread or wakes another.
-                self.awake
-                    .fetch_sub(usize::from(!is_wanted && seats.is_empty()), Ordering::Relaxed);
-                seats.pop()
-            });
-            match seat {
-                Some(offer) => offer.join(),
-                None if is_wanted => {}
-                None => return,
+                watch(|| (self.open_requests.load(Ordering::Relaxed) > 0).then_some(())).is_some();
+            if !is_wanted {
+                let requests = lock(&self.requests);
+                // Once woken it watches again, even if the job that woke it has ended meanwhile.
+                drop(requests.is_empty().then(|| self.alarm.wait(requests)));
+            }
+            if let Some(offer) = self.change_requests(Vec::pop) {
+                offer.join();
             }
         }
     }
@@ -131,7 +139,7 @@ impl Offer {
 
 #[test]
 fn a_helper_that_panics_fails_the_job_and_not_the_next() {
-    let (crew, caller) = (Crew::of(3).unwrap(), std::thread::current().id());
+    let (crew, caller) = (Crew::of(3), std::thread::current().id());
     let both = std::sync::Barrier::new(2);
     let job = |fails: bool| {
         crew.share(1, &|| {

@@ -128,6 +128,11 @@ impl ElementType {
         }
     }
 
+    /// The type that kernels compute with in place of this one, which they can only move and convert.
+    pub(crate) fn computed_as(self) -> Self {
+        if self == Self::F16 { Self::F32 } else { self }
+    }
+
     /// The type in which long sums and products are accumulated.
     pub(crate) fn widest(self) -> Self {
         match self {

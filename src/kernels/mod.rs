@@ -50,6 +50,5 @@ pub use isa::{Isa, prefetch};
 pub use nest::{Loop, Nest};
 pub use operation::Operation;
 pub use scalar::{Number, Scalar};
-pub use scan::running_sum;
 pub use threads::Threads;
 pub use unary::Unary;

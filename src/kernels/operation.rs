@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::binary::select;
 use super::cast::{cast, wrap};
-use super::{Binary, Block, ElementType, Isa, Kernel, Plane, Scalar, Unary};
+use super::{Binary, Block, ElementType, Isa, Kernel, Plane, Reducer, Scalar, Unary, sort};
 
 /// Something done to each element on its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -18,6 +18,12 @@ pub enum Operation {
     /// A `Select` between a careful and a quick way to the same result. The condition rarely holds, and the
     /// careful value has no faults, so it need not be computed where the condition is false.
     Refine,
+    /// Two totals of a reducer as one.
+    Merge(Reducer),
+    /// An `i64` whose low 32 or 64 bits, read as unsigned, order as the value of that width sorts.
+    SortKey,
+    /// The value of this type that has a [`Operation::SortKey`].
+    FromSortKey(ElementType),
     Cast(ElementType),
     /// A cast between integers that keeps the low bits.
     Wrap(ElementType),
@@ -30,8 +36,9 @@ impl Operation {
             Self::Unary(unary) | Self::Wrapping(unary) => unary.result(last),
             Self::Binary(Binary::Unwrapped) => ElementType::I64,
             Self::Binary(binary) => binary.result(last),
-            Self::Select | Self::Refine => last,
-            Self::Cast(to) | Self::Wrap(to) => to,
+            Self::Select | Self::Refine | Self::Merge(_) => last,
+            Self::SortKey => ElementType::I64,
+            Self::Cast(to) | Self::Wrap(to) | Self::FromSortKey(to) => to,
         }
     }
 
@@ -42,6 +49,9 @@ impl Operation {
             Self::Binary(Binary::Unwrapped) => Binary::Unwrapped.kernel(isa, ElementType::I64),
             Self::Binary(binary) => binary.kernel(isa, last),
             Self::Select | Self::Refine => select(isa, last),
+            Self::Merge(reducer) => reducer.merge(isa, last),
+            Self::SortKey => sort::to_key(isa, last),
+            Self::FromSortKey(to) => sort::from_key(isa, to),
             Self::Cast(to) => cast(isa, last, to),
             Self::Wrap(to) => wrap(isa, last, to),
         }
@@ -68,6 +78,9 @@ impl fmt::Display for Operation {
             Self::Binary(binary) => format!("{binary:?}").to_lowercase(),
             Self::Select => "select".into(),
             Self::Refine => "refine".into(),
+            Self::Merge(reducer) => format!("{reducer:?}").to_lowercase(),
+            Self::SortKey => "sort key".into(),
+            Self::FromSortKey(_) => "value of sort key".into(),
             Self::Cast(_) => "cast".into(),
             Self::Wrap(_) => "wrap".into(),
         })

@@ -5,9 +5,10 @@ use std::ops::{Deref, DerefMut, Range};
 use bytemuck::Pod;
 use fearless_simd::{Simd, SimdBase, SimdMask};
 
+use super::elementwise::map;
 use super::isa::is_wide;
 use super::network::{LANES, sort_columns};
-use super::{ElementType, Isa, Threads};
+use super::{Element, ElementType, Isa, Kernel, Threads};
 
 /// A signed integer that orders as the value with the same bits does, once encoded.
 pub trait Key: Pod + Ord + Send + Sync {
@@ -62,6 +63,32 @@ pub fn decode<K: Key>(isa: Isa, keys: &mut [K], element: ElementType) {
     with_isa!(isa, simd => simd.vectorize(#[inline(always)] || {
         keys.iter_mut().for_each(|key| *key = key.decode(element));
     }));
+}
+
+macro_rules! for_key {
+    ($element:expr, $T:ident, $K:ident, $U:ident => $body:expr) => {
+        if $element.size() == 4 {
+            type $K = i32;
+            type $U = u32;
+            for_types!($element, $T => $body, I32 i32, U32 u32, F32 f32)
+        } else {
+            type $K = i64;
+            type $U = u64;
+            for_types!($element, $T => $body, I64 i64, U64 u64, F64 f64)
+        }
+    };
+}
+
+/// The kernel for [`Operation::SortKey`](super::Operation::SortKey).
+#[allow(clippy::unnecessary_cast)]
+pub(super) fn to_key(isa: Isa, element: ElementType) -> Kernel {
+    with_isa!(isa, simd => for_key!(element, T, K, U => map!(simd, |a: K| (a.encode(T::TYPE, false) ^ K::MIN) as U as i64)))
+}
+
+/// The kernel that undoes [`to_key`].
+#[allow(clippy::unnecessary_cast)]
+pub(super) fn from_key(isa: Isa, element: ElementType) -> Kernel {
+    with_isa!(isa, simd => for_key!(element, T, K, U => map!(simd, |a: i64| (a as U as K ^ K::MIN).decode(T::TYPE))))
 }
 
 /// The least and the greatest of some keys.

@@ -12,20 +12,30 @@ const WORTH_SHARING: usize = 8_000;
 
 /// How many threads may work at once.
 #[derive(Clone, Copy, Debug)]
-pub struct Threads(usize);
+pub struct Threads {
+    count: usize,
+    /// The size of the crew that they come from, the calling thread included.
+    crew: usize,
+}
 
 impl Threads {
-    pub const ONE: Self = Self(1);
+    pub const ONE: Self = Self { count: 1, crew: 1 };
 
     /// `count` threads, or one for every core that the process may use.
     pub fn new(count: Option<NonZeroUsize>) -> Self {
         static CORES: LazyLock<usize> =
             LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get));
-        Self(count.map_or_else(|| *CORES, NonZeroUsize::get))
+        let count = count.map_or_else(|| *CORES, NonZeroUsize::get);
+        Self { count, crew: count }
     }
 
     pub fn count(self) -> usize {
-        self.0
+        self.count
+    }
+
+    /// No more than `most` of these threads, which is at least 1.
+    pub fn at_most(self, most: usize) -> Self {
+        Self { count: self.count.min(most), ..self }
     }
 
     /// These threads, or just one for a job of a few `nanoseconds`.
@@ -33,8 +43,33 @@ impl Threads {
         if nanoseconds < WORTH_SHARING { Self::ONE } else { self }
     }
 
-    /// Runs each task with its thread's own state. The error is that of the first task that fails,
-    /// whatever the number of threads.
+    /// The one scheduler. Each thread asks `next` for a numbered task until there is none, and runs it with a state
+    /// of its own. `next` is told the thread's number, and that of the first task that has failed. The error is that
+    /// of the first task that fails, whatever the number of threads.
+    fn schedule<T, State, E: Send>(
+        self,
+        next: impl Fn(usize, usize) -> Option<(usize, T)> + Sync,
+        new_state: impl Fn() -> State + Sync,
+        run: impl Fn(&mut State, T) -> Result<(), E> + Sync,
+    ) -> Result<(), E> {
+        let (arrivals, first_failed, failure) =
+            (AtomicUsize::new(0), AtomicUsize::new(usize::MAX), Mutex::new(None));
+        let work = || {
+            let (thread, mut state) = (arrivals.fetch_add(1, Ordering::Relaxed), None);
+            while let Some((number, task)) = next(thread, first_failed.load(Ordering::Relaxed)) {
+                if let Err(error) = run(state.get_or_insert_with(&new_state), task) {
+                    let mut failure = lock(&failure);
+                    if number < first_failed.fetch_min(number, Ordering::Relaxed) {
+                        *failure = Some(error);
+                    }
+                }
+            }
+        };
+        Crew::of(self.crew - 1).share(self.count - 1, &work);
+        lock(&failure).take().map_or(Ok(()), Err)
+    }
+
+    /// Runs the tasks, which are started in their order, each with its thread's own state.
     pub fn try_each<T, State, E: Send>(
         self,
         tasks: impl IntoIterator<Item = T, IntoIter: Send>,
@@ -42,29 +77,17 @@ impl Threads {
         run: impl Fn(&mut State, T) -> Result<(), E> + Sync,
     ) -> Result<(), E> {
         let mut tasks = tasks.into_iter();
-        let most = tasks.size_hint().1.unwrap_or(usize::MAX).min(self.0);
-        let Some(crew) = (most > 1).then(|| Crew::of(self.0 - 1)).flatten() else {
+        let threads = self.at_most(tasks.size_hint().1.unwrap_or(usize::MAX));
+        if threads.count < 2 {
             let mut state = new_state();
             return tasks.try_for_each(|task| run(&mut state, task));
-        };
-        let queue = Mutex::new((tasks.enumerate(), None::<(usize, E)>));
-        let next = || match &mut *lock(&queue) {
-            (tasks, None) => tasks.next(),
-            _ => None,
-        };
-        crew.share(most - 1, &|| {
-            let mut state = None;
-            while let Some((number, task)) = next() {
-                if let Err(error) = run(state.get_or_insert_with(&new_state), task) {
-                    let failure = &mut lock(&queue).1;
-                    if failure.as_ref().is_none_or(|first| number < first.0) {
-                        *failure = Some((number, error));
-                    }
-                }
-            }
-        });
-        let failure = lock(&queue).1.take();
-        failure.map_or(Ok(()), |(_, error)| Err(error))
+        }
+        let queue = Mutex::new(tasks.enumerate());
+        threads.schedule(
+            |_, failed| lock(&queue).next().filter(|task| task.0 < failed),
+            new_state,
+            run,
+        )
     }
 
     /// The same for the tasks `0..count`. Each thread starts on its own stretch of them, so that from one job
@@ -75,30 +98,19 @@ impl Threads {
         new_state: impl Fn() -> State + Sync,
         run: impl Fn(&mut State, usize) -> Result<(), E> + Sync,
     ) -> Result<(), E> {
-        let stretches = self.0.min(count);
+        let stretches = self.count.min(count);
         if stretches < 2 {
             return Self::ONE.try_each(0..count, new_state, run);
         }
         let edge = |stretch: usize| count * stretch / stretches;
-        let next: Vec<AtomicUsize> = (0..stretches).map(|stretch| edge(stretch).into()).collect();
-        let (first_failed, failure) = (AtomicUsize::new(count), Mutex::new(None));
-        self.each_with(0..stretches, new_state, |state, own| {
-            for stretch in (own..stretches).chain(0..own) {
-                let tasks =
-                    std::iter::repeat_with(|| next[stretch].fetch_add(1, Ordering::Relaxed));
-                for task in tasks.take_while(|&task| {
-                    task < edge(stretch + 1).min(first_failed.load(Ordering::Relaxed))
-                }) {
-                    if let Err(error) = run(state, task) {
-                        let mut failure = lock(&failure);
-                        if task < first_failed.fetch_min(task, Ordering::Relaxed) {
-                            *failure = Some(error);
-                        }
-                    }
-                }
-            }
-        });
-        lock(&failure).take().map_or(Ok(()), Err)
+        let heads: Vec<AtomicUsize> = (0..stretches).map(|stretch| edge(stretch).into()).collect();
+        let next = |own: usize, failed: usize| {
+            (own..stretches).chain(0..own).find_map(|stretch| {
+                let task = heads[stretch].fetch_add(1, Ordering::Relaxed);
+                (task < edge(stretch + 1).min(failed)).then_some((task, task))
+            })
+        };
+        self.at_most(stretches).schedule(next, new_state, run)
     }
 
     /// Runs each task with its thread's own state.

@@ -27,9 +27,9 @@ pub use pattern::{Pattern, blocks, index_type};
 #[cfg(feature = "arrow")]
 pub use renumber::{Numbers, renumber};
 pub use runs::Runs;
+pub use stream::TripletStream;
 #[cfg(any(feature = "arrow", test))]
 pub use stream::{Batches, TripletSource};
-pub use stream::{RowReader, TripletStream};
 pub use union::union;
 
 /// The integers that patterns hold: `u32` where both dimensions fit, else `i64`.

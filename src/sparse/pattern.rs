@@ -113,28 +113,39 @@ impl Pattern {
         move |row| offsets[self.line_from(row)].get()..offsets[self.line_from(row + 1)].get()
     }
 
-    /// The rows that have an entry on the diagonal, and those entries.
-    pub fn diagonal(&self) -> (Vec<i64>, Vec<i64>) {
+    /// For each place on the diagonal, its entry's number from 1, or 0 if it has none.
+    pub fn diagonal(&self) -> Result<Array> {
+        let mut numbers = Array::zeros(ElementType::I64, [self.shape[0].min(self.shape[1])])?;
+        let slots = numbers.storage_mut::<i64>();
         for_index!(self.columns.element(), I => {
             let columns = self.columns.values::<I>();
-            let found = self.spans().take_while(|line| line.0 < self.shape[1]).filter_map(|(row, entries)| {
-                let place = columns[entries.clone()].binary_search(&I::new(row)).ok()?;
-                Some((row as i64, (entries.start + place) as i64))
-            });
-            found.unzip()
-        })
+            for (row, entries) in self.spans().take_while(|line| line.0 < self.shape[1]) {
+                let place = columns[entries.clone()].binary_search(&I::new(row));
+                slots[row] = place.map_or(0, |place| (entries.start + place + 1) as i64);
+            }
+        });
+        Ok(numbers)
+    }
+
+    /// The pattern with an entry at each place on the diagonal.
+    pub fn identity(shape: [usize; 2]) -> Result<Self> {
+        let length = shape[0].min(shape[1]);
+        let mut columns = Array::blank(index_type(shape), &[length])?;
+        for_index!(columns.element(), I => {
+            columns.storage_mut::<I>().iter_mut().zip(0..).for_each(|(slot, row)| *slot = I::new(row));
+        });
+        Self::from_lines(shape, (0..length).map(|row| (row, 1)), columns)
+    }
+
+    /// The same entries, in a pattern whose rows are this one's lines. It has at least one.
+    pub fn without_empty_rows(&self) -> Result<Self> {
+        let shape = [self.lines().max(1), self.shape[1]];
+        let lines = self.spans().map(|(_, entries)| entries.len()).enumerate();
+        Self::from_lines(shape, lines, self.columns.converted(index_type(shape))?)?.with_all_rows()
     }
 
     pub fn column(&self, entry: usize) -> usize {
         for_index!(self.columns.element(), I => self.columns.values::<I>()[entry].get())
-    }
-
-    /// Whether the two are one pattern. Equal ones that were made apart are not.
-    pub fn is(&self, other: &Self) -> bool {
-        let same = |a: &Array, b: &Array| a.start() == b.start() && a.len() == b.len();
-        self.shape == other.shape
-            && same(&self.offsets, &other.offsets)
-            && same(&self.columns, &other.columns)
     }
 
     /// The same entries with one line for each of `rows`, which rise and include this pattern's own.

@@ -41,19 +41,20 @@ impl fmt::Debug for TripletStream {
 impl TripletStream {
     /// Reads the whole matrix, in any order.
     pub fn load(&self) -> Result<Coo> {
-        self.load_within(&|_| Ok(()), Threads::new(None))
+        self.load_within(&|_| Ok(()), true, Threads::new(None))
     }
 
-    /// `afford` is told the bytes that are needed as they grow.
+    /// `afford` is told the bytes that are needed as they grow. After the `last` reading, no other is asked for.
     pub(crate) fn load_within(
         &self,
         afford: &dyn Fn(f64) -> Result<()>,
+        last: bool,
         threads: Threads,
     ) -> Result<Coo> {
         let (mut parts, mut entries) = (Vec::new(), 0);
-        for batch in self.source.batches(true).map_err(|error| self.named(error))? {
+        for batch in self.source.batches(last).map_err(|error| self.named(error))? {
             entries += parts.push_mut(batch.map_err(|error| self.named(error))?).len();
-            afford(entries as f64 * self.bytes_per_entry())?;
+            afford(entries as f64 * Self::bytes_per_entry(self.element))?;
         }
         let all = Triplets::joined(&parts, self.element)?;
         drop(parts);
@@ -61,8 +62,8 @@ impl TripletStream {
     }
 
     /// What an entry costs while it is read and sorted.
-    pub(crate) fn bytes_per_entry(&self) -> f64 {
-        2.0 * (16 + self.element.size()) as f64
+    pub(crate) fn bytes_per_entry(element: ElementType) -> f64 {
+        2.0 * (16 + element.size()) as f64
     }
 
     fn named(&self, error: Error) -> Error {
@@ -77,6 +78,7 @@ impl TripletStream {
             held: Vec::new(),
             seen: (0, 0),
             next_row: 0,
+            is_sorted: true,
         })
     }
 }
@@ -90,10 +92,11 @@ pub struct RowReader {
     /// The number of batches so far, and the last row in them.
     seen: (usize, i64),
     next_row: usize,
+    is_sorted: bool,
 }
 
 impl RowReader {
-    /// Reads one more batch, unless there is none.
+    /// Reads one more batch, unless there is none or it is out of order.
     fn pull(&mut self) -> Result<bool> {
         let Some(batch) = self.batches.next().transpose()? else { return Ok(false) };
         self.seen.0 += 1;
@@ -105,6 +108,10 @@ impl RowReader {
                 false
             }
         }) {
+            self.is_sorted = false;
+            if self.stream.may_sort {
+                return Ok(false);
+            }
             let message = format!(
                 "batch {} is not sorted by row: row {} comes after row {}",
                 self.seen.0,
@@ -119,9 +126,11 @@ impl RowReader {
         Ok(true)
     }
 
-    /// The next rows, with about `entries` entries, and the first row after them.
-    pub fn next_block(&mut self, entries: usize, threads: Threads) -> Result<(Coo, usize)> {
-        self.cut(entries, threads).map_err(|error| self.stream.named(error))
+    /// The next rows, with about `entries` entries, and the first row after them. `None` means that the stream
+    /// is out of order, and is one that may be sorted. For any other that is an error.
+    pub fn next_block(&mut self, entries: usize, threads: Threads) -> Result<Option<(Coo, usize)>> {
+        let block = self.cut(entries, threads).map_err(|error| self.stream.named(error))?;
+        Ok(self.is_sorted.then_some(block))
     }
 
     fn cut(&mut self, entries: usize, threads: Threads) -> Result<(Coo, usize)> {

@@ -12,6 +12,7 @@ pub use native::{Native, NativeKind};
 pub use table::PRIMITIVES;
 
 use crate::kernels::{Binary, ElementType, Reducer, Unary};
+use crate::ops::Reduction;
 
 /// The words that are written in the language itself.
 pub const PRELUDE: &str = include_str!("prelude.dims");
@@ -120,12 +121,15 @@ pub enum Rule {
     },
     Norm,
     Quantile,
-    RunningSum,
+    /// Every running total.
+    Scan(Reducer),
     Sort,
     ArgSort,
     SumBy,
     /// Does nothing to a matrix, and refuses any other rank.
     Matrix,
+    /// The `bool` identity matrix of the target's shape, which is sparse if the target is.
+    Identity,
     Matmul,
     Eigenvalues,
     Eigenvectors,
@@ -137,38 +141,4 @@ pub enum Rule {
     Dense,
     Closure,
     BooleanProduct,
-}
-
-/// A way of reducing the top dimension.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Reduction {
-    /// An integer result that does not fit is a fault.
-    Sum,
-    Product,
-    WrappingSum,
-    WrappingProduct,
-    Min,
-    Max,
-    NanMin,
-    NanMax,
-    ArgMin,
-    ArgMax,
-    /// Of `f64`. Equal values have that mean, and a mean that fits does not overflow on the way.
-    Mean,
-    NanMean,
-}
-
-impl Reduction {
-    /// What combines its results for parts of a dimension, if one reducer does.
-    pub fn reducer(self) -> Option<Reducer> {
-        match self {
-            Self::Sum | Self::WrappingSum => Some(Reducer::Sum),
-            Self::Product | Self::WrappingProduct => Some(Reducer::Product),
-            Self::Min => Some(Reducer::Min),
-            Self::Max => Some(Reducer::Max),
-            Self::NanMin => Some(Reducer::NanMin),
-            Self::NanMax => Some(Reducer::NanMax),
-            Self::ArgMin | Self::ArgMax | Self::Mean | Self::NanMean => None,
-        }
-    }
 }

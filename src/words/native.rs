@@ -1,7 +1,7 @@
 //! Futhark's own names, such as `:i32.sum` and `:f64.i32`.
 
-use super::Reduction;
 use crate::kernels::{ElementType, Unary};
+use crate::ops::Reduction;
 
 /// A function of one of Futhark's numeric modules.
 #[derive(Clone, Copy, Debug)]

@@ -1,7 +1,8 @@
 //! The one table of primitives. Help, suggestions, `docs/words.md` and tests all come from it.
 
-use super::{Group, Primitive, Reduction, Rule};
-use crate::kernels::{Binary, ElementType, Unary};
+use super::{Group, Primitive, Rule};
+use crate::kernels::{Binary, ElementType, Reducer, Unary};
+use crate::ops::Reduction;
 
 macro_rules! words {
     ($($signature:literal $rule:expr, $summary:literal [$($example:literal),*])*) => {
@@ -153,7 +154,7 @@ const ALONG_THE_TOP: &[Primitive] = words! {
     "quantile(q)" Rule::Quantile,
         "The quantile for a scalar `q` in 0 to 1, interpolated linearly. NaN wins. Of nothing, an error."
         ["[40, 10, 30, 20] :quantile(0.25) => 17.5"]
-    "cumsum" Rule::RunningSum, "The running sums." ["[1, 2, 3] :cumsum => [1, 3, 6]"]
+    "cumsum" Rule::Scan(Reducer::Sum), "The running sums." ["[1, 2, 3] :cumsum => [1, 3, 6]"]
     "sort" Rule::Sort,
         "Sorts each lane down the top dimension on its own. NaN comes last."
         ["[[3, 1], [nan, 0], [2, 5]] :sort => [[2.0, 0.0], [3.0, 1.0], [nan, 5.0]]"]
@@ -192,6 +193,7 @@ const MATRICES: &[Primitive] = words! {
     "boolean_product(b)" Rule::BooleanProduct,
         "The join of two relations, as a `bool` matrix."
         ["[[1, 0], [0, 0]] :boolean_product([[0, 1], [1, 0]]) => [[false, true], [false, false]]"]
+    "_identity" Rule::Identity, "" []
     "_size" Rule::Size, "" []
     "_matrix" Rule::Matrix, "" []
 };

@@ -214,5 +214,5 @@ fn the_default_budget_keeps_within_ulimit() {
     let folder = Folder::new();
     folder
         .shell("ulimit -v 1000000; dimstack run '100000000 :iota :sort :at(5)' --threads 1")
-        .fails(1, &["`:sort` needs 1.5 GiB", "the budget is", "MiB"]);
+        .fails(1, &["`:sort` needs 3.0 GiB", "the budget is", "MiB"]);
 }

@@ -67,7 +67,7 @@ pub fn read(
         };
         return Ok(match length {
             Some(..=SMALL_FILE) if !request.header_only => {
-                stream.load_within(&|_| Ok(()), request.threads)?.into()
+                stream.load_within(&|_| Ok(()), true, request.threads)?.into()
             }
             _ => TripletStream { name: Some(request.name.clone()), ..stream }.into(),
         });

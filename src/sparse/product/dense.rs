@@ -8,8 +8,8 @@ use crate::diagnostic::Result;
 use crate::kernels::{Isa, Threads, prefetch};
 use crate::sparse::{Position, blocks};
 
-/// The elements of a row of the result that are summed together, at least and at most.
-const STRIP: (usize, usize) = (8, 64);
+/// The elements in a vector. A strip of a row of the result is any number of vectors that registers can hold.
+const VECTOR: usize = 8;
 
 /// Sets `out` to the compressed rows `[offsets, columns, values]` times the row-major matrix `dense`.
 pub fn times_dense(
@@ -41,10 +41,10 @@ pub fn times_dense(
 /// cache lines takes twice as long to load.
 fn with_whole_strips(dense: &Array, is_worth: bool) -> Result<Array> {
     let (height, width) = (dense.shape()[0], dense.shape()[1]);
-    if !is_worth || width <= STRIP.0 || width.is_multiple_of(STRIP.0) {
+    if !is_worth || width <= VECTOR || width.is_multiple_of(VECTOR) {
         return Ok(dense.clone());
     }
-    let mut padded = Array::zeros(dense.element(), [height, width.next_multiple_of(STRIP.0)])?;
+    let mut padded = Array::zeros(dense.element(), [height, width.next_multiple_of(VECTOR)])?;
     padded.write(&padded.layout().subset(1, ..width, 1)?, dense);
     Ok(padded)
 }
@@ -78,14 +78,15 @@ impl<T: Term> Line<'_, T> {
     fn multiply(&self, out: &mut [T]) {
         let mut done = 0;
         while done < out.len() {
-            done = match (out.len() - done).next_multiple_of(STRIP.0).min(self.pitch) {
-                64.. => self.strip::<{ STRIP.1 }>(out, done),
+            done = match (out.len() - done).next_multiple_of(VECTOR).min(self.pitch) {
+                64.. => self.strip::<64>(out, done),
                 56.. => self.strip::<56>(out, done),
                 48.. => self.strip::<48>(out, done),
+                40.. => self.strip::<40>(out, done),
                 32.. => self.strip::<32>(out, done),
                 24.. => self.strip::<24>(out, done),
                 16.. => self.strip::<16>(out, done),
-                8.. => self.strip::<{ STRIP.0 }>(out, done),
+                8.. => self.strip::<8>(out, done),
                 4.. => self.strip::<4>(out, done),
                 _ => self.strip::<2>(out, done),
             };
