@@ -61,10 +61,24 @@ pub fn gather(
         return Ok(builder.graph.gather(id, axis, positions));
     }
     let vector = builder.graph.flatten(own, 0, picks.len());
-    let vector = builder.graph.cast(vector, ElementType::I64);
+    let mut vector = builder.graph.cast(vector, ElementType::I64);
+    // Computing the positions may store nodes of `id`, which must not change while they are looked through.
+    if builder.graph[vector].is_external {
+        vector = stored_positions(builder, vector)?;
+    }
     let taken =
         Taking { builder, forms, is_large, known: FxHashMap::default() }.take(id, axis, vector)?;
     Ok(builder.graph.replace(taken, axis, &picks, &[Affine::row_major(&picks)]))
+}
+
+/// The leaf for a vector of positions: in memory, or in a temporary file if it is large.
+fn stored_positions(builder: &mut Builder<'_>, vector: NodeId) -> Lowered<NodeId> {
+    let node = &builder.graph[vector];
+    match node.leaf() {
+        _ if builder.fits(LARGE / 2.0 * node.bytes()) => stored(builder, vector, Store::Memory),
+        Some(Leaf::Array(..) | Leaf::File { is_seekable: true, .. }) => Ok(vector),
+        Some(_) | None => stored(builder, vector, Store::Scratch),
+    }
 }
 
 struct Taking<'a, 'b> {
@@ -175,9 +189,8 @@ impl Taking<'_, '_> {
 
     fn of_file(&mut self, file: NodeId, axis: usize, vector: NodeId) -> Lowered<NodeId> {
         let builder = &mut *self.builder;
-        let is_held = builder.fits(LARGE / 2.0 * builder.graph[vector].bytes());
-        let positions =
-            stored(builder, vector, if is_held { Store::Memory } else { Store::Scratch })?;
+        let positions = stored_positions(builder, vector)?;
+        let is_held = builder.graph[positions].is_array();
         let node = &builder.graph[file];
         let Some(Leaf::File { mut grain, is_seekable, .. }) = node.leaf().cloned() else {
             unreachable!("it is a file")
@@ -189,7 +202,7 @@ impl Taking<'_, '_> {
         let run = shape[axis + 1..].iter().map(|&length| length as f64).product::<f64>()
             * element.size() as f64;
 
-        let (stored_positions, positions) = (positions, builder.register_of(positions));
+        let (positions_leaf, positions) = (positions, builder.register_of(positions));
         let is_direct = builder.fits(LARGE / 2.0 * slice * count as f64)
             || (is_seekable && run >= LONG_RUN)
             || (is_held
@@ -240,7 +253,7 @@ impl Taking<'_, '_> {
         );
         // A file that reads as it is asked holds on to the positions.
         if !shuffles {
-            builder.attach(picked, &[stored_positions]);
+            builder.attach(picked, &[positions_leaf]);
         }
         Ok(builder.graph.arrange(picked, &shape, order))
     }
