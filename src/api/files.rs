@@ -6,7 +6,9 @@ use std::path::Path;
 
 use super::{Input, Options};
 use crate::diagnostic::Result;
-use crate::formats::{self, Content, Format, Medium, Origin, Request, Staged, TableOptions};
+use crate::formats::{
+    self, Budget, Content, Format, Medium, Origin, Request, Staged, TableOptions,
+};
 use crate::syntax::Type;
 use crate::value::Outputs;
 
@@ -103,11 +105,7 @@ impl ReadOptions {
             },
             index_base: self.index_base,
             name: name.into(),
-            cache_bytes: settings
-                .target
-                .memory
-                .map_or(usize::MAX, |bytes| bytes as usize / 8)
-                .min(16 << 20),
+            budget: Budget(settings.target),
             header_only: self.header_only,
             threads: settings.threads,
         };

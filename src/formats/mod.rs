@@ -1,6 +1,7 @@
 //! Bytes to and from arrays, one file for each format.
 
 mod array_file;
+mod budget;
 #[cfg(feature = "arrow")]
 pub mod columnar;
 mod decimal;
@@ -31,6 +32,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 pub use array_file::ArrayFile;
+pub use budget::Budget;
 pub use dump::{ChunkDump, DumpFormat};
 pub use origin::{Origin, read_text};
 pub use output_path::OutputPath;
@@ -164,9 +166,7 @@ pub struct Request {
     pub index_base: Option<u8>,
     /// What to call the input in a message that comes only once it is used.
     pub name: Arc<str>,
-    /// The bytes that a cache of chunks may hold.
-    #[cfg_attr(not(feature = "zarr"), expect(dead_code))]
-    pub cache_bytes: usize,
+    pub budget: Budget,
     /// Whether the type is enough.
     pub header_only: bool,
     pub threads: Threads,

@@ -360,7 +360,7 @@ fn unreadable(text: &[u8], line: usize, word: &[u8], element: ElementType) -> Er
 
 pub fn read(origin: Origin, request: &Request) -> Result<Content> {
     request.refuse_pick(Format::Mtx)?;
-    let bytes = origin.bytes(request.threads)?;
+    let bytes = origin.bytes(request.budget, request.threads)?;
     let text = decode(bytes.bytes());
     let header = Header::parse(&text, request)?;
     let shape = header.shape();

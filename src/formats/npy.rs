@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::sync::Arc;
 
 use super::input_file::InputFile;
-use super::{Content, Format, Origin, Request, malformed};
+use super::{Budget, Content, Format, Origin, Request, malformed};
 use crate::array::region::{counts, indices, row_major_grain};
 use crate::array::{
     Array, ChunkStore, Dims, Layout, Order, Proxy, Region, Sink, Source, Stride, ranges_of,
@@ -168,7 +168,8 @@ impl Header {
     }
 
     /// Reads the data that follows the header.
-    pub fn read_data(&self, from: &mut dyn Read) -> Result<Array> {
+    pub fn read_data(&self, from: &mut dyn Read, budget: Budget) -> Result<Array> {
+        budget.afford(self.layout.len() as f64 * self.element.size() as f64)?;
         // Pages are touched only as data arrives, so a false promise costs nothing.
         let mut array = Array::blank_in(self.element, self.layout.clone())?;
         from.read_exact(array.storage_mut())?;
@@ -186,7 +187,7 @@ pub fn read(origin: Origin, request: &Request) -> Result<Content> {
         if request.header_only {
             return Ok(Content::Type(header.ty()));
         }
-        let array = header.read_data(&mut stream)?;
+        let array = header.read_data(&mut stream, request.budget)?;
         if has_checksum {
             std::io::copy(&mut stream, &mut std::io::sink())?;
         }
@@ -196,7 +197,7 @@ pub fn read(origin: Origin, request: &Request) -> Result<Content> {
     let header = Fields::read(&mut cursor)?.interpret()?;
     header.require_data(file.length())?;
     if file.length() <= SMALL_FILE {
-        return Ok(header.read_data(&mut cursor)?.into());
+        return Ok(header.read_data(&mut cursor, request.budget)?.into());
     }
     // Column-major data is the row-major data of the reversed shape.
     let mut order: Vec<usize> = (0..header.layout.shape().len()).collect();

@@ -8,7 +8,7 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::npy::{self, Fields, Header};
 use super::origin::Seekable;
-use super::{Content, Origin, Request, malformed, scipy};
+use super::{Budget, Content, Origin, Request, malformed, scipy};
 use crate::array::Array;
 use crate::diagnostic::{Error, Result, excerpt};
 use crate::value::{Outputs, Value};
@@ -26,6 +26,7 @@ pub struct Archive {
     zip: ZipArchive<Box<dyn Seekable>>,
     /// The arrays' names, without `.npy`.
     pub members: Vec<String>,
+    budget: Budget,
 }
 
 impl Archive {
@@ -50,10 +51,11 @@ impl Archive {
     }
 
     pub fn array(&mut self, name: &str) -> Result<Array> {
+        let budget = self.budget;
         self.member(name, |fields, size, file| {
             let header = fields.interpret()?;
             header.require_data(size)?;
-            let array = header.read_data(file)?;
+            let array = header.read_data(file, budget)?;
             // The checksum is compared only at the end.
             std::io::copy(file, &mut std::io::sink())?;
             Ok(array)
@@ -62,12 +64,12 @@ impl Archive {
 }
 
 pub fn read(origin: Origin, request: &Request) -> Result<Content> {
-    let zip = ZipArchive::new(origin.seekable()?)?;
+    let zip = ZipArchive::new(origin.seekable(request.budget)?)?;
     let members = zip
         .file_names()
         .filter_map(|name| Some(name.ok()?.strip_suffix(".npy")?.to_owned()))
         .collect();
-    let mut archive = Archive { zip, members };
+    let mut archive = Archive { zip, members, budget: request.budget };
     // A sparse matrix is several members: at the top as SciPy saves it, or in a folder among other results.
     let mut matrices = Vec::new();
     for name in archive.members.clone() {

@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{self, BufReader, Cursor, Read, Seek};
+use std::io::{BufReader, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
 
 use super::input_file::InputFile;
-use super::is_compressed;
+use super::{Budget, is_compressed};
 use crate::array::Array;
 use crate::diagnostic::{Code, Error, Result};
 use crate::kernels::{ElementType, Threads};
@@ -45,8 +45,11 @@ impl Origin {
     }
 
     /// All the bytes, as a vector of `u8`.
-    pub fn bytes(self, threads: Threads) -> Result<Array> {
-        let Self::File(file) = self else { return Ok(Array::vector(read_all(self.stream()?)?)) };
+    pub fn bytes(self, budget: Budget, threads: Threads) -> Result<Array> {
+        let Self::File(file) = self else {
+            return Ok(Array::vector(read_all(self.stream()?, budget)?));
+        };
+        budget.afford(file.length() as f64)?;
         let length = usize::try_from(file.length()).unwrap_or(usize::MAX);
         let mut bytes = Array::blank(ElementType::U8, &[length])?;
         file.fill([(bytes.storage_mut(), 0)], threads)?;
@@ -61,17 +64,21 @@ impl Origin {
         }
     }
 
-    pub fn seekable(self) -> Result<Box<dyn Seekable>> {
+    pub fn seekable(self, budget: Budget) -> Result<Box<dyn Seekable>> {
         let Self::File(file) = self else {
-            return Ok(Box::new(Cursor::new(read_all(self.stream()?)?)));
+            return Ok(Box::new(Cursor::new(read_all(self.stream()?, budget)?)));
         };
         Ok(Box::new(BufReader::new(file.cursor(0))))
     }
 }
 
-fn read_all(mut stream: impl Read) -> io::Result<Vec<u8>> {
+fn read_all(mut stream: impl Read, budget: Budget) -> Result<Vec<u8>> {
+    const PIECE: u64 = 1 << 20;
     let mut bytes = Vec::new();
-    stream.read_to_end(&mut bytes).map(|_| bytes)
+    while stream.by_ref().take(PIECE).read_to_end(&mut bytes)? as u64 == PIECE {
+        budget.afford(bytes.len() as f64)?;
+    }
+    Ok(bytes)
 }
 
 /// Bytes as text: UTF-8, or what a byte-order mark says.

@@ -15,7 +15,7 @@ use crate::value::{Outputs, Value, is_printable};
 const PIECE: usize = 1 << 14;
 
 pub fn read(origin: Origin, request: &Request) -> Result<Content> {
-    let bytes = origin.bytes(request.threads)?;
+    let bytes = origin.bytes(request.budget, request.threads)?;
     let has_binary = memchr::memmem::find(bytes.bytes(), futhark::MARK).is_some();
     let decoded = (!has_binary).then(|| decode(bytes.bytes()));
     let text = decoded.as_ref().map_or(bytes.bytes(), |text| text.as_bytes());

@@ -54,7 +54,7 @@ impl Variable {
         let (Variable { name, element, .. }, mut process) = (self, self.server.process());
         let path = process.folder.path().join(EXCHANGE);
         process.command(&format!("store {EXCHANGE} {name}"))?;
-        let bytes = crate::formats::Origin::open(&path)?.bytes(Threads::ONE)?;
+        let bytes = crate::formats::Origin::open(&path)?.bytes(Default::default(), Threads::ONE)?;
         fs::remove_file(path)?;
         let (array, _) = binary::parse(bytes.bytes())?;
         if element.is_complex() {

@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod arrays;
+mod budgets;
 mod changing_inputs;
 mod cli;
 mod common;

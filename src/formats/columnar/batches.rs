@@ -18,7 +18,10 @@ use crate::formats::input_file::{FileCursor, InputFile};
 use crate::formats::{Format, Origin, malformed};
 use crate::kernels::{Threads, lock};
 
-const BATCH_ROWS: usize = 1 << 16;
+/// The size of a batch of Parquet.
+const BATCH_CELLS: usize = 1 << 20;
+const FEWEST_ROWS: usize = 1 << 8;
+const MOST_ROWS: usize = 1 << 16;
 
 pub type RecordBatches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
@@ -93,8 +96,10 @@ fn spooled(mut stream: impl Read) -> Result<InputFile> {
 /// A reader of the file from its start. It may leave out the columns that are not `wanted`.
 fn reader(file: &InputFile, format: Format, wanted: Option<&[usize]>) -> Result<Reader> {
     if format == Format::Parquet {
+        let builder = ParquetRecordBatchReaderBuilder::try_new(file.clone())?;
+        let width = wanted.map_or(builder.schema().fields().len(), <[usize]>::len);
         let builder =
-            ParquetRecordBatchReaderBuilder::try_new(file.clone())?.with_batch_size(BATCH_ROWS);
+            builder.with_batch_size((BATCH_CELLS / width.max(1)).clamp(FEWEST_ROWS, MOST_ROWS));
         let mask = wanted.map_or(ProjectionMask::all(), |wanted| {
             ProjectionMask::roots(builder.parquet_schema(), wanted.iter().copied())
         });
@@ -180,10 +185,11 @@ impl Table {
             State::File(file, format) => {
                 let batches = reader(&file, format, Some(&columns));
                 if format == Format::Parquet {
-                    columns = columns
-                        .iter()
-                        .map(|column| columns.iter().filter(|&other| other < column).count())
-                        .collect();
+                    let mut kept = columns.clone();
+                    kept.sort_unstable();
+                    for column in &mut columns {
+                        *column = kept.partition_point(|other| other < column);
+                    }
                 }
                 *state = State::File(file, format);
                 batches

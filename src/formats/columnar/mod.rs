@@ -101,7 +101,14 @@ pub fn read(
         .iter()
         .map(|&position| element_of(schema.field(position)))
         .collect::<Result<Vec<_>>>()?;
-    let batches = table.batches(true, Some(&positions))?.collect::<Result<Vec<_>>>()?;
+    // A row is held twice: in its batch, and in the array that the batches become.
+    let widest = types.iter().map(|element| element.size()).max().unwrap_or(0);
+    let row = types.iter().map(|element| element.size() + widest).sum::<usize>() as f64;
+    let (mut batches, mut rows) = (Vec::new(), 0);
+    for batch in table.batches(true, Some(&positions))? {
+        rows += batches.push_mut(batch?).num_rows();
+        request.budget.afford(rows as f64 * row)?;
+    }
     for (k, element) in types.iter_mut().enumerate() {
         if batches.iter().any(|batch| has_decimals_past_i64(batch.column(k))) {
             *element = F64;

@@ -20,6 +20,7 @@ use crate::value::Value;
 
 /// The elements in one batch, about.
 const BATCH: usize = 1 << 20;
+const SHORTEST_FOR_DICTIONARY: usize = 1 << 13;
 const MOST_COLUMNS: usize = 1 << 20;
 
 /// The rows and columns that an array is written as: its last dimension is the columns, unless it is a
@@ -125,7 +126,12 @@ pub fn write(
         let is_gzip = medium == Medium::GzipFile;
         let codec =
             if is_gzip { Compression::GZIP(Default::default()) } else { Compression::SNAPPY };
-        let properties = WriterProperties::builder().set_compression(codec).build();
+        // Each column's dictionary starts at tens of kilobytes, which only a long column repays.
+        let has_dictionaries = rows >= SHORTEST_FOR_DICTIONARY;
+        let properties = WriterProperties::builder()
+            .set_compression(codec)
+            .set_dictionary_enabled(has_dictionaries)
+            .build();
         write_with!(ArrowWriter::try_new(out, schema.clone(), Some(properties)), close);
     } else if medium == Medium::Stream {
         write_with!(StreamWriter::try_new(out, &schema), finish);

@@ -9,8 +9,8 @@ use crate::array::Array;
 use crate::diagnostic::{Error, Result, excerpt};
 use crate::formats::decimal::read_plain;
 use crate::formats::lines::{count_plain, lines, pieces, read_word};
-use crate::formats::malformed;
 use crate::formats::origin::locate;
+use crate::formats::{Budget, Request, malformed};
 use crate::kernels::{ElementType, Threads};
 
 /// What becomes of a column.
@@ -50,10 +50,12 @@ pub struct Body<'a> {
     /// Whether a quoted cell may hold the end of a line.
     may_span_lines: bool,
     threads: Threads,
+    budget: Budget,
 }
 
 impl<'a> Body<'a> {
-    pub fn new(text: &'a str, outline: Outline<'a>, threads: Threads) -> Result<Self> {
+    pub fn new(text: &'a str, outline: Outline<'a>, request: &Request) -> Result<Self> {
+        let Request { threads, budget, .. } = *request;
         let (text, dialect) = (&text[..outline.body.end], outline.dialect);
         let (bytes, mut pieces) = (text.as_bytes(), pieces(text.as_bytes(), outline.body.start));
         let has_open_quote = |piece: &Range<usize>| {
@@ -77,7 +79,7 @@ impl<'a> Body<'a> {
         };
         let pieces = threads.map(pieces, |piece| Ok((piece.clone(), count(piece)?)));
         let pieces = pieces.into_iter().collect::<Result<_>>()?;
-        Ok(Self { text, outline, pieces, may_span_lines, threads })
+        Ok(Self { text, outline, pieces, may_span_lines, threads, budget })
     }
 
     pub fn rows(&self) -> usize {
@@ -137,6 +139,9 @@ impl<'a> Body<'a> {
                 )
             })?;
         }
+        self.budget.afford(
+            self.text.len() as f64 + self.rows() as f64 * (width * element.size()) as f64,
+        )?;
         let (mut array, row) =
             (Array::blank(element, &[self.rows(), width])?, width * element.size());
         let markers = self.outline.dialect.missing.iter().flat_map(|marker| marker.values(element));

@@ -37,7 +37,7 @@ pub struct TableOptions {
 }
 
 pub fn read(origin: Origin, request: &Request, notes: &mut Vec<String>) -> Result<Content> {
-    let bytes = origin.bytes(request.threads)?;
+    let bytes = origin.bytes(request.budget, request.threads)?;
     let text = decode(bytes.bytes());
     if text.starts_with("PK\x03\x04") || text.bytes().take(1024).any(|byte| byte == 0) {
         return Err(malformed("it is not text")
@@ -84,12 +84,12 @@ fn read_text(text: &str, request: &Request, notes: &mut Vec<String>) -> Result<C
         let filled = with_lines_replaced(rows, "NA", |_, line| line.trim().is_empty());
         let text = format!("{above}{filled}");
         return read_body(
-            &Body::new(&text, Outline::of(&text, dialect, options)?, request.threads)?,
+            &Body::new(&text, Outline::of(&text, dialect, options)?, request)?,
             request,
             notes,
         );
     }
-    read_body(&Body::new(text, outline, request.threads)?, request, notes)
+    read_body(&Body::new(text, outline, request)?, request, notes)
 }
 
 fn read_body(body: &Body<'_>, request: &Request, notes: &mut Vec<String>) -> Result<Content> {

@@ -93,6 +93,6 @@ pub fn read(folder: &Path, request: &Request, notes: &mut Vec<String>) -> Result
         return Ok(Array::zeros(packing.as_ref().map_or(element, Packing::result), shape)?.into());
     }
     let proxy = Proxy::new(Chunks::new(stored, watch, element, packing, request.name.clone())?)?;
-    proxy.set_cache_limit(request.cache_bytes);
+    proxy.set_cache_limit(request.budget.for_cache());
     Ok(proxy.into())
 }
