@@ -155,6 +155,7 @@ const ALONG_THE_TOP: &[Primitive] = words! {
         "The quantile for a scalar `q` in 0 to 1, interpolated linearly. NaN wins. Of nothing, an error."
         ["[40, 10, 30, 20] :quantile(0.25) => 17.5"]
     "cumsum" Rule::Scan(Reducer::Sum), "The running sums." ["[1, 2, 3] :cumsum => [1, 3, 6]"]
+    "cummax" Rule::Scan(Reducer::Max), "The greatest value so far. NaN wins." ["[1, 3, 2, nan, 5] :cummax => [1.0, 3.0, 3.0, nan, nan]"]
     "sort" Rule::Sort,
         "Sorts each lane down the top dimension on its own. NaN comes last."
         ["[[3, 1], [nan, 0], [2, 5]] :sort => [[2.0, 0.0], [3.0, 1.0], [nan, 5.0]]"]

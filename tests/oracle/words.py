@@ -427,6 +427,18 @@ def extreme(function):
 
 EXTREMES = {"min": np.minimum, "max": np.maximum, "nanmin": np.fmin, "nanmax": np.fmax}
 WORDS.update({name: extreme(function) for name, function in EXTREMES.items()})
+
+
+def running(function):
+    def apply(x):
+        ordered(x)
+        top(x)
+        return Value(function.accumulate(x.data, 0), x.weak, np.maximum.accumulate(x.error, 0))
+
+    return apply
+
+
+WORDS["cummax"] = running(np.maximum)
 WORDS["any"] = lambda x: Value(cast(x, BOOL).data[: top(x)].any(0))
 WORDS["all"] = lambda x: Value(cast(x, BOOL).data[: top(x)].all(0))
 
