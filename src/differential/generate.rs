@@ -20,7 +20,7 @@ const MOVING: &str = "SWAP|SWAP|SWAP|MAP|MAP|MAP|MAP|MAP($)|MAP($)|RET|RET|RET|R
     |AS a|AS b|OUT r#|OUT r#|OUT r# $|AS [p][q]|$|$|:reverse|:at(~)|:at([0, -1, 0])|:at([[1, 0], [0, 0]])|:slice(~)|:slice(~, ~)|:slice(#, 9999, #)\
     |:slice(0, :length :sub(1))|:flatten|:flatten|:split(#)|:windows(#)|:repeat(#)|:diagonal|:length :iota|:concat(@)|:concat(@)\
     |:sparse|:dense|:neg|:abs|:add(@)|:add(@)|:sub(@)|:sub(@)|:mul(@)|:mul(@)|:square|:minimum(@)|:maximum(@)|:clip(-1, 2)|:re|:im|:conj\
-    |:sum|:sum|:sum|:min|:max|:nansum|:nanmin|:nanmax|:cumsum|:cummax|:sort|:mean|:median|:quantile(0.3)|:nanmean|:sub(:mean)|:div(#)|:tanh|:sin|:cos\
+    |:sum|:sum|:sum|:min|:max|:nansum|:nanmin|:nanmax|:cumsum|:cummax|:cummin|:sort|:mean|:median|:quantile(0.3)|:nanmean|:sub(:mean)|:div(#)|:tanh|:sin|:cos\
     |:matmul($)|:matmul($)|:matmul(SWAP)|:matmul($ SWAP)|:gram|:trace|:mul(@) :sum|:sub(@) :square :sum|:f32|:f64|:c64|:c128|:f32.sum|:f64.sum\
     |:sum_by(:length :iota :mod(3), 3)|:at(:length :iota :reverse)|:filter(:length :iota :mod(3))|MAP AS r $ MAP :mul(r) :sum RET RET\
     |TIMES(#) :reverse :add(@) RET|TIMES(2) :sub(:max) RET|AS c TIMES(3) c :neg AS c :add(1) UNTIL($ :nnz :gt(#)) :add(c)";

@@ -156,6 +156,7 @@ const ALONG_THE_TOP: &[Primitive] = words! {
         ["[40, 10, 30, 20] :quantile(0.25) => 17.5"]
     "cumsum" Rule::Scan(Reducer::Sum), "The running sums." ["[1, 2, 3] :cumsum => [1, 3, 6]"]
     "cummax" Rule::Scan(Reducer::Max), "The greatest value so far. NaN wins." ["[1, 3, 2, nan, 5] :cummax => [1.0, 3.0, 3.0, nan, nan]"]
+    "cummin" Rule::Scan(Reducer::Min), "The least value so far. NaN wins." ["[[3, 1], [2, 4]] :cummin => [[3, 1], [2, 1]]"]
     "sort" Rule::Sort,
         "Sorts each lane down the top dimension on its own. NaN comes last."
         ["[[3, 1], [nan, 0], [2, 5]] :sort => [[2.0, 0.0], [3.0, 1.0], [nan, 5.0]]"]

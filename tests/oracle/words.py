@@ -438,7 +438,7 @@ def running(function):
     return apply
 
 
-WORDS["cummax"] = running(np.maximum)
+WORDS.update(cummax=running(np.maximum), cummin=running(np.minimum))
 WORDS["any"] = lambda x: Value(cast(x, BOOL).data[: top(x)].any(0))
 WORDS["all"] = lambda x: Value(cast(x, BOOL).data[: top(x)].all(0))
 
