@@ -155,6 +155,7 @@ const ALONG_THE_TOP: &[Primitive] = words! {
         "The quantile for a scalar `q` in 0 to 1, interpolated linearly. NaN wins. Of nothing, an error."
         ["[40, 10, 30, 20] :quantile(0.25) => 17.5"]
     "cumsum" Rule::Scan(Reducer::Sum), "The running sums." ["[1, 2, 3] :cumsum => [1, 3, 6]"]
+    "cumproduct" Rule::Scan(Reducer::Product), "The running products." ["[2, 3, 4] :cumproduct => [2, 6, 24]"]
     "cummax" Rule::Scan(Reducer::Max), "The greatest value so far. NaN wins." ["[1, 3, 2, nan, 5] :cummax => [1.0, 3.0, 3.0, nan, nan]"]
     "cummin" Rule::Scan(Reducer::Min), "The least value so far. NaN wins." ["[[3, 1], [2, 4]] :cummin => [[3, 1], [2, 1]]"]
     "sort" Rule::Sort,

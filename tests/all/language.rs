@@ -100,6 +100,7 @@ pub const FAULTS: &[(&str, Code, &str)] = &[
     ("[4294967296] :square", Code::Overflow, "`:square`"),
     ("[9223372036854775807, 1] :sum", Code::Overflow, "9.223e18"),
     ("[9223372036854775807, 1, -5] :cumsum", Code::Overflow, "`:cumsum`"),
+    ("[4294967296, 4294967296, 0] :cumproduct", Code::Overflow, "`:cumproduct`"),
     ("[4294967296, 4294967296] :product", Code::Overflow, "1.845e19"),
     ("[-9223372036854775808] :abs", Code::Overflow, "-9223372036854775808"),
     ("[9223372036854775808] :add(0)", Code::Cast, "9223372036854775808"),

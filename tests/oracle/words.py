@@ -414,6 +414,7 @@ def multiplied(x, multiply):
 
 
 WORDS["product"] = lambda x: multiplied(x, lambda a: a.prod(0))
+WORDS["cumproduct"] = lambda x: multiplied(x, lambda a: a.cumprod(0))
 
 
 def extreme(function):
