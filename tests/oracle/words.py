@@ -531,6 +531,16 @@ def softmax(x):
     return div(powers, sum_(powers))
 
 
+@word
+def logsumexp(x):
+    ordered(x)
+    x = cast(x, float_type(x))
+    exact = np.logaddexp.reduce(x.wide[: top(x)], 0, initial=-np.inf)
+    peak = np.nan_to_num(x.wide.max(0, initial=-np.inf), posinf=0, neginf=0)
+    slack = 16 * float(np.finfo(x.dtype).eps) * (np.abs(peak) + np.log1p(top(x)))
+    return rounded(exact, x.dtype, x.weak, slack + x.error.max(0, initial=0))
+
+
 # Matrices
 
 
