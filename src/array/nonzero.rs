@@ -16,10 +16,8 @@ impl Array {
     ) -> Result<Option<Self>> {
         let (element, threads) = (self.element(), threads.for_work(self.len() / 4));
         let (differs, zero) = (
-            Binary::Ne.kernel(
-                Isa::best(),
-                if element == ElementType::F16 { ElementType::U16 } else { element },
-            ),
+            Binary::Ne
+                .kernel(Isa::best(), if element.is_half() { ElementType::U16 } else { element }),
             Scalar::zero(element),
         );
         let pieces: Vec<&[u8]> = self.bytes().chunks(PIECE * element.size()).collect();
@@ -39,7 +37,7 @@ impl Array {
                     &sides,
                 ))
             };
-            if element == ElementType::F16 {
+            if element.is_half() {
                 mask.iter_mut()
                     .zip(bytemuck::cast_slice::<u8, u16>(piece))
                     .for_each(|(is_set, bits)| *is_set &= u8::from(bits << 1 != 0));

@@ -96,8 +96,7 @@ impl Builder {
         let (below, above) = (self.convert(&below, I64)?, self.convert(&above, I64)?);
         let positions = self.concat(&below, &above)?;
         let positions = self.concat(&positions, &last)?;
-        let values =
-            self.convert(target, if target.element() == F16 { F32 } else { target.element() })?;
+        let values = self.convert(target, target.element().computed_as())?;
         let sorted = self.sort(Op::Sort, &values)?;
         let picked = self.at(&sorted, &positions)?;
         let mut three = Vec::new();

@@ -91,7 +91,7 @@ impl Builder {
         let from = value.element();
         let next = match to {
             _ if from == to => return Ok(value.clone()),
-            Bool if from == F16 => F32,
+            Bool if from.is_half() => F32,
             Bool => {
                 let zero = self.constant(Scalar::zero(from), true);
                 return Ok(Typed {
@@ -143,12 +143,12 @@ impl Builder {
         pick: impl FnOnce(&mut Self, &Typed) -> Result<Typed>,
     ) -> Result<Typed> {
         self.require_order(value)?;
-        if value.element() != F16 {
+        if !value.element().is_half() {
             return pick(self, value);
         }
         let single = self.convert(value, F32)?;
         let picked = pick(self, &single)?;
-        if picked.element() == F32 { self.convert(&picked, F16) } else { Ok(picked) }
+        if picked.element() == F32 { self.convert(&picked, value.element()) } else { Ok(picked) }
     }
 
     pub fn unary(&mut self, function: Unary, target: &Typed, kind: Kind) -> Result<Typed> {
@@ -204,8 +204,7 @@ impl Builder {
             Binary::Div | Binary::Pow => promotion::arithmetic(a.kind, b.kind).float(),
             _ => promotion::arithmetic(a.kind, b.kind),
         };
-        let result =
-            self.binary_in(if kind.element == F16 { F32 } else { kind.element }, function, a, b)?;
+        let result = self.binary_in(kind.element.computed_as(), function, a, b)?;
         self.convert_to(&result, kind)
     }
 

@@ -22,8 +22,15 @@ const RUN: usize = 32 << 10;
 const LONGEST_HEADER: usize = 1 << 20;
 
 /// NumPy's letter for the kind of a type.
-pub fn kind(element: ElementType) -> char {
-    element.name().chars().next().expect("a type has a name")
+fn kind(element: ElementType) -> char {
+    use ElementType::*;
+    match element {
+        Bool => 'b',
+        I8 | I16 | I32 | I64 => 'i',
+        U8 | U16 | U32 | U64 => 'u',
+        F16 | F32 | F64 => 'f',
+        C64 | C128 => 'c',
+    }
 }
 
 /// A header's fields, before they are interpreted.

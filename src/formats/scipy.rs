@@ -6,7 +6,7 @@ use super::npz::Archive;
 use super::{Content, Request, malformed};
 use crate::array::{Array, shape_text};
 use crate::diagnostic::{Result, excerpt};
-use crate::kernels::ElementType::{F16, F32, I32, I64};
+use crate::kernels::ElementType::{I32, I64};
 use crate::sparse::{Coo, Triplets};
 use crate::syntax::Type;
 
@@ -202,14 +202,7 @@ pub fn members(matrix: &Coo) -> Result<(&'static str, Vec<(&'static str, Array)>
     let mut members = vec![
         ("shape", Array::vector(shape.map(|length| length as i64).to_vec())),
         // SciPy computes nothing in half precision.
-        (
-            "data",
-            if matrix.element() == F16 {
-                matrix.values.converted(F32)?
-            } else {
-                matrix.values.clone()
-            },
-        ),
+        ("data", matrix.values.converted(matrix.element().computed_as())?),
         ("_is_array", true.into()),
     ];
     let is_compressed = pattern.rows.is_none() || shape[0] <= MOST_EMPTY_ROWS;

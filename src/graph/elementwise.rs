@@ -14,15 +14,6 @@ pub fn within(bounds: Option<Bounds>, limits: Option<Bounds>) -> bool {
     bounds.zip(limits).is_some_and(|(bounds, limits)| limits.0 <= bounds.0 && bounds.1 <= limits.1)
 }
 
-/// The integers that a type holds exactly.
-pub(super) fn exact_range(element: ElementType) -> Option<Bounds> {
-    match element {
-        F32 => Some((-(1 << 24), 1 << 24)),
-        F64 => Some((-(1 << 53), 1 << 53)),
-        _ => element.range(),
-    }
-}
-
 pub(super) fn product_bounds(a: Bounds, b: Bounds) -> Bounds {
     let corners =
         [(a.0, b.0), (a.0, b.1), (a.1, b.0), (a.1, b.1)].map(|(a, b)| a.saturating_mul(b));
@@ -89,7 +80,7 @@ impl Graph {
         match to {
             _ if self[id].element == to => id,
             Bool => {
-                let id = if self[id].element == F16 { self.cast(id, F32) } else { id };
+                let id = self.cast(id, self[id].element.computed_as());
                 self.with_number(Binary::Ne, id, 0)
             }
             _ => {
@@ -140,9 +131,11 @@ impl Graph {
     pub fn before_cast(&mut self, id: NodeId) -> Option<NodeId> {
         let base = &self[self.base(id)];
         let (from, to) = (&self[*base.args.first()?], base.element);
-        let widens =
-            matches!((from.element, to), (F16, F32) | (F32, F64 | C64) | (F64 | C64, C128));
-        let is_exact = widens || within(from.bounds, exact_range(to));
+        let widens = !from.element.is_whole() && to.holds(from.element);
+        let is_exact = widens
+            || (to.computed_as() == to
+                && !to.is_complex()
+                && within(from.bounds, Some(to.exact_range())));
         Some(self.operands(id, |operation| is_exact && matches!(operation, Operation::Cast(_)))?[0])
     }
 

@@ -1,6 +1,6 @@
 //! Finds the matrix product in a sum of products, however it was spelled.
 
-use super::elementwise::{exact_range, product_bounds, within};
+use super::elementwise::{product_bounds, within};
 use super::reduce::kept;
 use super::{Graph, NodeId};
 use crate::array::Dims;
@@ -102,7 +102,8 @@ impl Graph {
         let count = axes.iter().map(|&axis| self[id].shape[axis] as i128).product();
         let [a, b] = factors.map(|factor| self[self.base(factor)].bounds);
         let bounds = Some(product_bounds(product_bounds(a?, b?), (0, count)));
-        let float = [F32, F64].into_iter().find(|&float| within(bounds, exact_range(float)))?;
+        let float =
+            [F32, F64].into_iter().find(|&float| within(bounds, Some(float.exact_range())))?;
         let [a, b] = factors.map(|factor| self.cast(factor, float));
         let product = self.matrix_product(a, b, axes)?;
         let product = self.cast(product, I64);

@@ -1,6 +1,6 @@
 //! Reductions, and their rewrites: nested ones merge, and sums absorb casts and products.
 
-use super::elementwise::{Args, exact_range, product_bounds, within};
+use super::elementwise::{Args, product_bounds, within};
 use super::views::inverse;
 use super::{Bounds, Graph, NodeId};
 use crate::array::Dims;
@@ -42,9 +42,9 @@ impl Graph {
     pub fn has_exact_multiples(&mut self, id: NodeId, count: usize) -> bool {
         let narrow = self.before_cast(id).unwrap_or(id);
         let digits =
-            if self[narrow].element == F32 { exact_range(F32) } else { self[narrow].bounds };
+            if self[narrow].element == F32 { Some(F32.exact_range()) } else { self[narrow].bounds };
         let sums = digits.map(|digits| product_bounds(digits, (0, count as i128)));
-        count <= 1 || within(sums, exact_range(F64))
+        count <= 1 || within(sums, Some(F64.exact_range()))
     }
 
     fn count(&self, id: NodeId, axes: &[usize]) -> f64 {

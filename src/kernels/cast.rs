@@ -11,19 +11,19 @@ use super::{Isa, Kernel};
 
 /// Whether [`cast`] has a kernel for this pair. Other pairs go by way of `f32` or `f64`.
 pub fn can_cast(from: ElementType, to: ElementType) -> bool {
-    let is_plain = |element: ElementType| element != F16 && !element.is_complex();
-    match (from, to) {
-        (F16, F32) | (F32 | F64, F16) | (F32 | C128, C64) | (F64 | C64, C128) => true,
-        _ => is_plain(from) && is_plain(to) && to != Bool,
-    }
+    let is_plain = |element: ElementType| !element.is_half() && !element.is_complex();
+    matches!((from, to), (F32 | C128, C64) | (F64 | C64, C128))
+        || (from.is_half() && to == F32)
+        || (to.is_half() && matches!(from, F32 | F64))
+        || (is_plain(from) && is_plain(to) && to != Bool)
 }
 
 /// The first type on the way from one to another, which is not `bool`. A complex number can only stay one.
 pub fn next_cast(from: ElementType, to: ElementType) -> ElementType {
     match to {
         _ if can_cast(from, to) => to,
-        _ if from == F16 => F32,
-        F16 => F64,
+        _ if from.is_half() => F32,
+        _ if to.is_half() => F64,
         _ => to.part(),
     }
 }
@@ -40,7 +40,10 @@ pub fn cast(isa: Isa, from: ElementType, to: ElementType) -> Kernel {
         (F64, C128) => map!(simd, |a: f64| Complex64::from(a)),
         (_, C64) => map!(simd, |a: Complex64| Complex32::new(a.re as f32, a.im as f32)),
         (_, C128) => map!(simd, |a: Complex32| Complex64::new(a.re.into(), a.im.into())),
-        _ => plain(simd, if from == Bool { U8 } else { from }, to),
+        (
+            Bool | I8 | I16 | I32 | I64 | U8 | U16 | U32 | U64 | F32 | F64 | C64 | C128,
+            Bool | I8 | I16 | I32 | I64 | U8 | U16 | U32 | U64 | F32 | F64,
+        ) => plain(simd, if from == Bool { U8 } else { from }, to),
     })
 }
 

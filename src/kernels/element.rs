@@ -19,7 +19,7 @@ mod sealed {
 }
 
 macro_rules! element_types {
-    ($($variant:ident $name:literal $rust:ty,)*) => {
+    ($($variant:ident $name:literal $rust:ty: $class:expr,)*) => {
         /// The type of an array's elements.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum ElementType {
@@ -28,7 +28,7 @@ macro_rules! element_types {
 
         impl ElementType {
             /// Every element type.
-            pub const ALL: [Self; 14] = [$(Self::$variant,)*];
+            pub const ALL: [Self; [$($name),*].len()] = [$(Self::$variant,)*];
 
             /// The name that programs use.
             pub fn name(self) -> &'static str {
@@ -38,6 +38,11 @@ macro_rules! element_types {
             /// Bytes per element.
             pub fn size(self) -> usize {
                 match self { $(Self::$variant => size_of::<$rust>(),)* }
+            }
+
+            #[inline]
+            pub(crate) fn class(self) -> Class {
+                match self { $(Self::$variant => $class,)* }
             }
         }
 
@@ -49,11 +54,38 @@ macro_rules! element_types {
 }
 
 element_types! {
-    Bool "bool" bool,
-    I8 "i8" i8, I16 "i16" i16, I32 "i32" i32, I64 "i64" i64,
-    U8 "u8" u8, U16 "u16" u16, U32 "u32" u32, U64 "u64" u64,
-    F16 "f16" f16, F32 "f32" f32, F64 "f64" f64,
-    C64 "c64" Complex32, C128 "c128" Complex64,
+    Bool "bool" bool: Class::Bool,
+    I8 "i8" i8: Class::Signed,
+    I16 "i16" i16: Class::Signed,
+    I32 "i32" i32: Class::Signed,
+    I64 "i64" i64: Class::Signed,
+    U8 "u8" u8: Class::Unsigned,
+    U16 "u16" u16: Class::Unsigned,
+    U32 "u32" u32: Class::Unsigned,
+    U64 "u64" u64: Class::Unsigned,
+    F16 "f16" f16: Class::Half { digits: f16::MANTISSA_DIGITS },
+    F32 "f32" f32: Class::Float { digits: f32::MANTISSA_DIGITS },
+    F64 "f64" f64: Class::Float { digits: f64::MANTISSA_DIGITS },
+    C64 "c64" Complex32: Class::Complex { part: ElementType::F32 },
+    C128 "c128" Complex64: Class::Complex { part: ElementType::F64 },
+}
+
+/// What kind of number a type holds. All else that is asked of a type here follows from this and its size.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Class {
+    Bool,
+    Signed,
+    Unsigned,
+    /// A float of 16 bits, which kernels only move and convert. `digits` counts the bits of its significand.
+    Half {
+        digits: u32,
+    },
+    Float {
+        digits: u32,
+    },
+    Complex {
+        part: ElementType,
+    },
 }
 
 impl ElementType {
@@ -62,16 +94,16 @@ impl ElementType {
         Self::ALL.into_iter().find(|element| element.name() == name)
     }
 
-    /// Whether this is `f16`, `f32` or `f64`.
+    /// Whether this is a real floating-point type.
     #[inline]
     pub fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::F32 | Self::F64)
+        matches!(self.class(), Class::Half { .. } | Class::Float { .. })
     }
 
     /// Whether this is `c64` or `c128`.
     #[inline]
     pub fn is_complex(self) -> bool {
-        matches!(self, Self::C64 | Self::C128)
+        matches!(self.class(), Class::Complex { .. })
     }
 
     /// Whether this is `bool` or an integer type.
@@ -85,60 +117,61 @@ impl ElementType {
         self.is_whole() && self != Self::Bool
     }
 
+    /// Whether kernels compute with `f32` in place of this type.
+    pub(crate) fn is_half(self) -> bool {
+        matches!(self.class(), Class::Half { .. })
+    }
+
     /// Whether every value of `other` is a value of this type too.
     pub(crate) fn holds(self, other: Self) -> bool {
-        let exact = |digits: u32| Some((-(1 << digits), 1 << digits));
-        let range = match self.part() {
-            Self::F16 => exact(11),
-            Self::F32 => exact(24),
-            Self::F64 => exact(53),
-            whole => whole.range(),
-        };
-        match range.zip(other.range()) {
-            Some((own, other)) => own.0 <= other.0 && other.1 <= own.1,
+        let (own, part) = (self.exact_range(), self.part());
+        match other.range() {
+            Some(other) => own.0 <= other.0 && other.1 <= own.1,
             None => {
                 !self.is_whole()
-                    && self.part().size() >= other.part().size()
+                    && (part == other.part() || part.size() > other.part().size())
                     && (self.is_complex() || !other.is_complex())
             }
         }
     }
 
     pub(crate) fn is_signed(self) -> bool {
-        matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
+        self.class() == Class::Signed
+    }
+
+    /// The least and the greatest of the run of integers that the type holds exactly.
+    pub(crate) fn exact_range(self) -> (i128, i128) {
+        let bits = 8 * self.size();
+        match self.class() {
+            Class::Bool => (0, 1),
+            Class::Signed => (-(1 << (bits - 1)), (1 << (bits - 1)) - 1),
+            Class::Unsigned => (0, (1 << bits) - 1),
+            Class::Half { digits } | Class::Float { digits } => (-(1 << digits), 1 << digits),
+            Class::Complex { part } => part.exact_range(),
+        }
     }
 
     /// The lowest and highest values of a whole type.
     pub(crate) fn range(self) -> Option<(i128, i128)> {
-        let bits = 8 * self.size();
-        match self {
-            Self::Bool => Some((0, 1)),
-            _ if self.is_signed() => Some((-(1 << (bits - 1)), (1 << (bits - 1)) - 1)),
-            _ if self.is_whole() => Some((0, (1 << bits) - 1)),
-            _ => None,
-        }
+        self.is_whole().then(|| self.exact_range())
     }
 
     /// The type of a complex number's parts. Any other type is its own.
     pub(crate) fn part(self) -> Self {
-        match self {
-            Self::C64 => Self::F32,
-            Self::C128 => Self::F64,
-            real => real,
-        }
+        if let Class::Complex { part } = self.class() { part } else { self }
     }
 
-    /// The type that kernels compute with in place of this one, which they can only move and convert.
+    /// The type that kernels compute with in place of this one.
     pub(crate) fn computed_as(self) -> Self {
-        if self == Self::F16 { Self::F32 } else { self }
+        if self.is_half() { Self::F32 } else { self }
     }
 
     /// The type in which long sums and products are accumulated.
     pub(crate) fn widest(self) -> Self {
-        match self {
-            _ if self.is_complex() => Self::C128,
-            _ if self.is_float() => Self::F64,
-            _ => Self::I64,
+        match self.class() {
+            Class::Complex { .. } => Self::C128,
+            Class::Half { .. } | Class::Float { .. } => Self::F64,
+            Class::Bool | Class::Signed | Class::Unsigned => Self::I64,
         }
     }
 }
@@ -150,7 +183,16 @@ impl fmt::Display for ElementType {
 }
 
 /// Evaluates `$body` with `$T` as the Rust type of `$element`, which must be one of those listed.
+/// After `every`, the list must have all types.
 macro_rules! for_types {
+    (every $element:expr, $T:ident => $body:expr, $($variant:ident $rust:ty),*) => {
+        match $element {
+            $($crate::kernels::ElementType::$variant => {
+                type $T = $rust;
+                $body
+            })*
+        }
+    };
     ($element:expr, $T:ident => $body:expr, $($variant:ident $rust:ty),*) => {
         match $element {
             $($crate::kernels::ElementType::$variant => {
@@ -187,7 +229,7 @@ macro_rules! for_signed {
 /// A plain type of the element's size and alignment, for code that only moves values.
 macro_rules! for_size {
     ($element:expr, $T:ident => $body:expr) => {
-        for_types!($element, $T => $body, Bool u8, I8 u8, U8 u8, I16 u16, U16 u16, F16 u16,
+        for_types!(every $element, $T => $body, Bool u8, I8 u8, U8 u8, I16 u16, U16 u16, F16 u16,
             I32 u32, U32 u32, F32 u32, I64 u64, U64 u64, F64 u64, C64 [u32; 2], C128 [u64; 2])
     };
 }

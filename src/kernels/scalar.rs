@@ -74,8 +74,10 @@ impl Scalar {
                 Number::Complex(Complex64::new(re.into(), im.into()))
             }
             C128 => Number::Complex(self.read()),
-            whole => Number::Whole(for_types!(whole, T => self.read::<T>().into(),
-                Bool u8, I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64)),
+            whole @ (Bool | I8 | I16 | I32 | I64 | U8 | U16 | U32 | U64) => {
+                Number::Whole(for_types!(whole, T => self.read::<T>().into(),
+                Bool u8, I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64))
+            }
         }
     }
 
@@ -95,8 +97,10 @@ impl Scalar {
             (Bool, Number::Whole(whole)) => {
                 [false, true].get(usize::try_from(whole).ok()?).copied()?.into()
             }
-            (_, Number::Whole(whole)) => for_types!(element, T => T::try_from(whole).ok()?.into(),
-                I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64),
+            (I8 | I16 | I32 | I64 | U8 | U16 | U32 | U64, Number::Whole(whole)) => {
+                for_types!(element, T => T::try_from(whole).ok()?.into(),
+                I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64)
+            }
         })
     }
 
@@ -141,9 +145,13 @@ fn write_float(f: &mut fmt::Formatter<'_>, value: f64, element: ElementType) -> 
     f.write_str(match element {
         _ if value.is_nan() => "nan",
         ElementType::F64 => buffer.format(value),
-        ElementType::F16 if value.is_finite() => {
+        _ if element.is_half() && value.is_finite() => {
+            let is_exact = |&short: &f64| {
+                Scalar::new(element, Number::Float(short))
+                    .is_some_and(|read| read.number().real() == value)
+            };
             let rounded = (0..5).filter_map(|digits| format!("{value:.digits$e}").parse().ok());
-            let mut exact = rounded.filter(|&short| nearest_half(short).to_f64() == value);
+            let mut exact = rounded.filter(is_exact);
             buffer.format(exact.next().unwrap_or(value))
         }
         _ => buffer.format(value as f32),

@@ -16,11 +16,7 @@ impl Kind {
 
     /// The type of arithmetic on one value.
     pub fn arithmetic(self) -> Self {
-        match self.element {
-            F16 => self.with(F32),
-            whole if whole.is_whole() => self.with(I64),
-            _ => self,
-        }
+        self.with(if self.element.is_whole() { I64 } else { self.element.computed_as() })
     }
 
     /// The type of a float word's result.

@@ -32,7 +32,7 @@ macro_rules! for_primitive {
                 type $T = <$A as arrow_array::ArrowPrimitiveType>::Native;
                 $body
             })*
-            other => unreachable!("Arrow has no primitive for {other}"),
+            other @ (ElementType::Bool | ElementType::C64 | ElementType::C128) => unreachable!("Arrow has no primitive for {other}"),
         }
     };
 }
