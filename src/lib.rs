@@ -65,7 +65,7 @@ pub use formats::{ArrayFile, ChunkDump, DumpFormat, Format, Staged, read_text};
 pub use formats::{OutputPath, remove_temporary_files};
 pub use futhark::Backend;
 pub use futhark::{Translation, TranslationStep};
-pub use half::f16;
+pub use half::{bf16, f16};
 pub use ir::{Example, WordInfo, is_word, vocabulary};
 pub use kernels::{Element, ElementType, Number, Scalar};
 pub use num_complex::{Complex32, Complex64};

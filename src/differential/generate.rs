@@ -25,7 +25,7 @@ const MOVING: &str = "SWAP|SWAP|SWAP|MAP|MAP|MAP|MAP|MAP($)|MAP($)|RET|RET|RET|R
     |:sum_by(:length :iota :mod(3), 3)|:at(:length :iota :reverse)|:filter(:length :iota :mod(3))|MAP AS r $ MAP :mul(r) :sum RET RET\
     |TIMES(#) :reverse :add(@) RET|TIMES(2) :sub(:max) RET|AS c TIMES(3) c :neg AS c :add(1) UNTIL($ :nnz :gt(#)) :add(c)";
 const ON_EXACT: &str = ":sign|:floor|:ceil|:round|:round(~)|:isnan|:not|:mod(@)|:eq(@)|:ne(@)|:lt(@)|:le(@)|:gt(@)|:ge(@)|:and(@)|:or(@)\
-    |:select(@, @)|:gt(0) :select($, ~)|:bool|:i8|:i16|:i32|:i64|:u8|:u16|:u32|:u64|:f16|:product|:cumproduct|:any|:all|:argmin|:argmax|:argsort\
+    |:select(@, @)|:gt(0) :select($, ~)|:bool|:i8|:i16|:i32|:i64|:u8|:u16|:u32|:u64|:f16|:bf16|:product|:cumproduct|:any|:all|:argmin|:argmax|:argsort\
     |:at(:argsort)|:at(:argmax)|:var|:std|:sample_var|:sample_std|:norm|:softmax|:logsumexp|:nnz|:density|:sparsity|:div(:abs :add(1))|:div(:sum)\
     |:abs :sqrt|:abs :log|:abs :log2|:abs :log10|:abs :log1p|:exp|:abs :pow(@ :abs)|:pow(~)|:pow(-0.5)|:abs :arg|:filter(:gt(0))|:filter(MAP :sum :gt(0))\
     |:reflexive_closure|:transitive_closure|:boolean_product(SWAP)|:i32.sum|:u8.sum|:i8.product|:i16.maximum|:f32.minimum|:u8.neg|:i8.abs\

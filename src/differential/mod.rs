@@ -25,10 +25,15 @@ type Outcome = Result<Vec<Array>>;
 /// At most this share of the runs under a tiny budget may be refused.
 const MOST_REFUSED: f64 = 0.3;
 
+/// The array that a `.npy` file of a result would hold.
+fn portable(result: &crate::Value) -> Result<Array> {
+    result.to_array()?.to_row_major()?.converted(result.element().portable())
+}
+
 /// Parses afresh, so that no plan is kept from another way of running.
 fn run(text: &str, options: &Options, inputs: Vec<(&str, Input)>) -> Outcome {
     let results = Program::parse(text)?.run_with(options, inputs)?;
-    results.iter().map(|(_, value)| value.to_array()).collect()
+    results.iter().map(|(_, value)| portable(value)).collect()
 }
 
 /// The same, with about half of the results going through files.
@@ -59,7 +64,7 @@ fn run_into_files(
                 .expect("a file has values")
                 .to_array()
         }
-        None => held.next().expect("a result without a file is returned").1.to_array(),
+        None => portable(held.next().expect("a result without a file is returned").1),
     };
     files.into_iter().enumerate().map(read).collect()
 }

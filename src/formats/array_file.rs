@@ -42,7 +42,7 @@ impl ArrayFile {
         }
         let draft = Draft::file(destination)?;
         let writer = npy::Writer { file: draft.handle(), shape: Dims::new(), start: 0 };
-        Ok(Some((draft, Box::new(writer))))
+        Ok(Some((draft, Box::new(Portable(writer)))))
     }
 
     /// The file, unless no run has filled it.
@@ -67,6 +67,19 @@ impl Sink for ArrayFile {
         self.sink.write(origin, block, threads).map_err(|error| error.within(&self.name))?;
         self.missing = self.missing.and_then(|missing| missing.checked_sub(block.len()));
         Ok(())
+    }
+}
+
+/// A sink for a format that has only the portable types.
+struct Portable<S>(S);
+
+impl<S: Sink> Sink for Portable<S> {
+    fn begin(&mut self, element: ElementType, shape: &[usize]) -> Result<Dims<usize>> {
+        self.0.begin(element.portable(), shape)
+    }
+
+    fn write(&mut self, origin: &[usize], block: &Array, threads: Threads) -> Result<()> {
+        self.0.write(origin, &block.converted(block.element().portable())?, threads)
     }
 }
 

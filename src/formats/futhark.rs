@@ -15,7 +15,8 @@ pub fn parse(bytes: &[u8]) -> Result<(Array, usize)> {
     let short = || malformed("a binary value ends inside its header");
     let (&[_, _, rank, ref name @ ..], rest) = bytes.split_first_chunk::<7>().ok_or_else(short)?;
     let name = String::from_utf8_lossy(name);
-    let element = ElementType::named(name.trim()).filter(|element| !element.is_complex());
+    let element = ElementType::all_portable()
+        .find(|element| element.name() == name.trim() && !element.is_complex());
     let element = element.ok_or_else(|| {
         malformed(format!("a binary value has the unknown type `{}`", name.trim().escape_debug()))
     })?;

@@ -43,6 +43,7 @@ pub use temporary::remove_temporary_files;
 use crate::array::{Array, Sink};
 use crate::diagnostic::{Code, Error, Result, excerpt};
 use crate::kernels::{ElementType, Threads};
+use crate::sparse::Coo;
 use crate::syntax::Type;
 use crate::value::{Outputs, Value};
 
@@ -340,6 +341,22 @@ pub enum Medium {
     GzipFile,
 }
 
+/// The results in types that other programs have.
+fn portable(results: &Outputs) -> Result<Outputs> {
+    let convert = |(name, value): (Option<&str>, &Value)| {
+        let element = value.element().portable();
+        let value = if element == value.element() {
+            value.clone()
+        } else if let Value::Sparse(matrix) = value.load()? {
+            Coo { values: matrix.values.converted(element)?, ..matrix }.into()
+        } else {
+            value.to_array()?.to_row_major()?.converted(element)?.into()
+        };
+        Ok((name.map(str::to_owned), value))
+    };
+    results.iter().map(convert).collect()
+}
+
 /// Writes the results.
 pub fn write(
     out: &mut (dyn Write + Send),
@@ -348,6 +365,7 @@ pub fn write(
     results: &Outputs,
     threads: Threads,
 ) -> Result<()> {
+    let results = &if format == Format::Text { results.clone() } else { portable(results)? };
     let only = || match results.iter().collect::<Vec<_>>()[..] {
         [(_, value)] => value.load(),
         _ => Err(malformed(format!(

@@ -29,6 +29,7 @@ fn kind(element: ElementType) -> char {
         I8 | I16 | I32 | I64 => 'i',
         U8 | U16 | U32 | U64 => 'u',
         F16 | F32 | F64 => 'f',
+        BF16 => unreachable!("it is written as {}", element.portable()),
         C64 | C128 => 'c',
     }
 }
@@ -128,8 +129,7 @@ impl Fields {
 
     pub fn interpret(&self) -> Result<Header> {
         let code = self.descr.trim_start_matches(['<', '>', '|', '=']);
-        let element = ElementType::ALL
-            .into_iter()
+        let element = ElementType::all_portable()
             .find(|&element| code == format!("{}{}", kind(element), element.size()))
             .ok_or_else(|| {
                 let what = match code.chars().next() {

@@ -9,7 +9,7 @@ use super::expression::{
 use super::helpers;
 use super::names::Names;
 use crate::check::{Checked, Op, ROOT, ScopeId, Size, ValueId};
-use crate::diagnostic::Result;
+use crate::diagnostic::{Code, Error, Result};
 
 /// A value that is used once is written in place, if it is at most this long.
 const SHORT: usize = 48;
@@ -38,6 +38,21 @@ impl Entry {
 
 /// The source of `entry main`, after the helpers that it uses.
 pub fn emit(checked: &Checked, entry: Entry) -> Result<String> {
+    let inputs = checked.inputs.iter().map(|&(.., id)| id);
+    let used =
+        checked.uses().into_iter().enumerate().filter_map(|(id, uses)| (uses > 0).then_some(id));
+    if let Some(value) = inputs
+        .chain(used)
+        .map(|id| &checked.values[id])
+        .find(|value| value.element != value.element.portable())
+    {
+        let error =
+            Error::new(Code::Untranslatable, format!("Futhark has no type `{}`", value.element));
+        return Err(error.help(format!(
+            "use `{}`, or `dimstack run` without Futhark",
+            value.element.portable()
+        )));
+    }
     let count = checked.values.len();
     let mut emitter = Emitter {
         checked,

@@ -1,8 +1,8 @@
 //! Conversions between element types.
 
 use fearless_simd::Simd;
-use half::f16;
 use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 
 use super::ElementType::{self, *};
@@ -35,7 +35,10 @@ pub fn cast(isa: Isa, from: ElementType, to: ElementType) -> Kernel {
     with_isa!(isa, simd => match (from, to) {
         (F16, _) => by_rows(simd, |from: &[f16], to| from.convert_to_f32_slice(to)),
         (F32, F16) => by_rows(simd, |from, to: &mut [f16]| to.convert_from_f32_slice(from)),
-        (_, F16) => map!(simd, |a: f64| nearest_half(a)),
+        (_, F16) => map!(simd, |a: f64| f16::from_f32(rounded_to_odd(a))),
+        (BF16, _) => map!(simd, |a: u16| f32::from_bits(u32::from(a) << 16)),
+        (F32, BF16) => map!(simd, |a: f32| bf16::from_f32(a)),
+        (_, BF16) => map!(simd, |a: f64| bf16::from_f32(rounded_to_odd(a))),
         (F32, C64) => map!(simd, |a: f32| Complex32::from(a)),
         (F64, C128) => map!(simd, |a: f64| Complex64::from(a)),
         (_, C64) => map!(simd, |a: Complex64| Complex32::new(a.re as f32, a.im as f32)),
@@ -47,13 +50,13 @@ pub fn cast(isa: Isa, from: ElementType, to: ElementType) -> Kernel {
     })
 }
 
-/// The nearest `f16`. `f16::from_f64` rounds twice. Here the `f32` on the way is odd unless it is exact, so it never
-/// lands on a tie.
+/// The `f32` by way of which a value is rounded to 16 bits. It is odd unless it is exact, so it never lands on a tie.
+/// `from_f64` of the `half` crate rounds twice.
 #[inline(always)]
-pub(super) fn nearest_half(value: f64) -> f16 {
+pub(super) fn rounded_to_odd(value: f64) -> f32 {
     let single = value as f32;
     let towards_zero = single.to_bits() - u32::from(f64::from(single).abs() > value.abs());
-    f16::from_f32(f32::from_bits(towards_zero | u32::from(f64::from(single) != value)))
+    f32::from_bits(towards_zero | u32::from(f64::from(single) != value))
 }
 
 fn by_rows<S: Simd, A, R>(simd: S, convert: impl Fn(&[A], &mut [R]) + Sync + 'static) -> Kernel {

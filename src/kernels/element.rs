@@ -3,7 +3,7 @@
 use std::fmt;
 
 use bytemuck::{CheckedBitPattern, NoUninit};
-use half::f16;
+use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 
 /// A Rust type that an array can hold.
@@ -64,6 +64,7 @@ element_types! {
     U32 "u32" u32: Class::Unsigned,
     U64 "u64" u64: Class::Unsigned,
     F16 "f16" f16: Class::Half { digits: f16::MANTISSA_DIGITS },
+    BF16 "bf16" bf16: Class::Half { digits: bf16::MANTISSA_DIGITS },
     F32 "f32" f32: Class::Float { digits: f32::MANTISSA_DIGITS },
     F64 "f64" f64: Class::Float { digits: f64::MANTISSA_DIGITS },
     C64 "c64" Complex32: Class::Complex { part: ElementType::F32 },
@@ -166,6 +167,22 @@ impl ElementType {
         if self.is_half() { Self::F32 } else { self }
     }
 
+    /// The type that stands for this one in NumPy, Arrow and Futhark, which lack some of ours.
+    pub(crate) fn portable(self) -> Self {
+        use ElementType::*;
+        match self {
+            BF16 => F32,
+            Bool | I8 | I16 | I32 | I64 | U8 | U16 | U32 | U64 | F16 | F32 | F64 | C64 | C128 => {
+                self
+            }
+        }
+    }
+
+    /// The types that are their own [`Self::portable`].
+    pub(crate) fn all_portable() -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().filter(|element| element.portable() == *element)
+    }
+
     /// The type in which long sums and products are accumulated.
     pub(crate) fn widest(self) -> Self {
         match self.class() {
@@ -229,7 +246,7 @@ macro_rules! for_signed {
 /// A plain type of the element's size and alignment, for code that only moves values.
 macro_rules! for_size {
     ($element:expr, $T:ident => $body:expr) => {
-        for_types!(every $element, $T => $body, Bool u8, I8 u8, U8 u8, I16 u16, U16 u16, F16 u16,
+        for_types!(every $element, $T => $body, Bool u8, I8 u8, U8 u8, I16 u16, U16 u16, F16 u16, BF16 u16,
             I32 u32, U32 u32, F32 u32, I64 u64, U64 u64, F64 u64, C64 [u32; 2], C128 [u64; 2])
     };
 }

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use half::f16;
+use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 
-use super::cast::nearest_half;
+use super::cast::rounded_to_odd;
 use super::{Element, ElementType};
 
 /// A number of any element type, held without loss.
@@ -67,6 +67,7 @@ impl Scalar {
         use ElementType::*;
         match self.element {
             F16 => Number::Float(self.read::<f16>().to_f64()),
+            BF16 => Number::Float(self.read::<bf16>().to_f64()),
             F32 => Number::Float(self.read::<f32>().into()),
             F64 => Number::Float(self.read()),
             C64 => {
@@ -89,7 +90,8 @@ impl Scalar {
             (C64, _) => Complex32::new(re as f32, im as f32).into(),
             (C128, _) => Complex64::new(re, im).into(),
             (_, Number::Complex(_)) => return None,
-            (F16, _) => nearest_half(re).into(),
+            (F16, _) => f16::from_f32(rounded_to_odd(re)).into(),
+            (BF16, _) => bf16::from_f32(rounded_to_odd(re)).into(),
             (F32, Number::Whole(whole)) => (whole as f32).into(),
             (F32, _) => (re as f32).into(),
             (F64, _) => re.into(),

@@ -26,9 +26,12 @@ fn split_suffix(text: &[u8]) -> (&[u8], Option<ElementType>) {
     {
         return (b"-inf", Some(element));
     }
+    let is_hexadecimal = text.starts_with(b"0x") || text.starts_with(b"-0x");
+    if let (Some(number), false) = (text.strip_suffix(b"bf16"), is_hexadecimal) {
+        return (number, Some(ElementType::BF16));
+    }
     let digits = text.iter().rev().take(4).take_while(|byte| byte.is_ascii_digit()).count();
     let (number, suffix) = text.split_at(text.len().saturating_sub(digits + 1));
-    let is_hexadecimal = number.starts_with(b"0x") || number.starts_with(b"-0x");
     match suffix {
         [b'f', _, ..] if is_hexadecimal => (text, None),
         [b'i' | b'u' | b'f' | b'c', _, ..] if truth(number).is_none() => {

@@ -35,7 +35,9 @@ impl Native {
 
     pub fn named(name: &str) -> Option<Self> {
         let numeric = |name| {
-            ElementType::named(name).filter(|element| element.is_integer() || element.is_float())
+            ElementType::all_portable().find(|element| {
+                element.name() == name && (element.is_integer() || element.is_float())
+            })
         };
         let (module, function) = name.split_once('.')?;
         let module = numeric(module)?;

@@ -122,6 +122,7 @@ const ELEMENTWISE: &[Primitive] = words! {
     "u32" Rule::Cast(ElementType::U32), "Casts to `u32`, as `:i32` does." ["4e9 :u32 => 4000000000"]
     "u64" Rule::Cast(ElementType::U64), "Casts to `u64`, as `:i32` does." ["1e19 :u64 => 10000000000000000000"]
     "f16" Rule::Cast(ElementType::F16), "Casts to `f16`, to the nearest value." ["2049 :f16 => 2048.0"]
+    "bf16" Rule::Cast(ElementType::BF16), "Casts to `bf16`, to the nearest value. It has the range of `f32`, and 8 bits of precision." ["[257, 259] :bf16 :f32 => [256.0, 260.0]"]
     "f32" Rule::Cast(ElementType::F32), "Casts to `f32`, to the nearest value." ["16777217 :f32 => 16777216.0"]
     "f64" Rule::Cast(ElementType::F64), "Casts to `f64`, to the nearest value." ["3 :f64 => 3.0"]
     "c64" Rule::Cast(ElementType::C64), "Casts to a complex number of two `f32`." ["2 :c64 => 2.0+0.0i"]

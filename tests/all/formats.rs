@@ -303,3 +303,23 @@ fn f16_is_written_exactly_for_futhark() {
         "[0.300048828125f16]"
     );
 }
+
+#[test]
+fn bf16_is_written_as_f32_where_a_format_lacks_it() {
+    let folder = Folder::new();
+    let program = "[[257, 3e38], [-1.5bf16, 0]] :bf16";
+    for (file, element) in [
+        ("a.npy", "f32"),
+        ("a.npz", "f32"),
+        ("a.parquet", "f32"),
+        ("a.data", "f32"),
+        ("a.zarr", "bf16"),
+        ("a.csv", "f64"),
+    ] {
+        folder.run(&["run", program, "-o", file]).ok();
+        assert_eq!(folder.run(&["check", "", file]).ok().trim(), format!("[2][2]{element}"));
+        let values = folder.run(&["run", ":f32 :flatten", file]);
+        assert_eq!(values.ok().trim(), "[256.0, 3.0040553e+38, -1.5, 0.0]", "{file}");
+    }
+    folder.run(&["emit", ":sum", "x=[n]bf16"]).fails(1, &["Futhark has no type `bf16`"]);
+}

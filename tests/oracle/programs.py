@@ -23,7 +23,7 @@ AS a | AS b | $ | $ | :reverse | :at(~) | :at([0, -1, 0]) | :at([[1, 0], [0, 0]]
 :sum | :sum | :sum | :product | :min | :max | :argmin | :argmax | :nanmin | :nanmax | :nansum | :any
 :all | :mean | :mean | :mean | :nanmean | :var | :std | :std | :sample_var | :sample_std | :norm
 :sub(:mean) | :sub(:mean) :div(:std) | :softmax | :median | :quantile(0.3) | :cumsum | :sort | :argsort
-:cummax | :cummin | :cumproduct | :logsumexp
+:cummax | :cummin | :cumproduct | :logsumexp | :bf16
 :sum_by(:length :iota :mod(3), 3) | :mul(@) :sum | :sub(@) :square :sum | :nnz | :trace
 :matmul($) | :matmul($) | :matmul(SWAP) | :gram | :gram | :add(SWAP) :eigenvalues | :solve(v)
 :reflexive_closure | :transitive_closure | :boolean_product(SWAP) | MAP AS r $ MAP :mul(r) :sum RET RET

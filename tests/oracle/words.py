@@ -209,6 +209,17 @@ for name, dtype in TYPES.items():
 
 
 @word
+def bf16(x):
+    """As the `f32` that it computes in and is written as, with 8 bits of its significand."""
+    ordered(x)
+    unit = np.ldexp(np.longdouble(1), np.maximum(np.frexp(x.wide)[1], -125) - 8)
+    data = np.where(np.isfinite(x.wide), np.rint(x.wide / unit) * unit, x.wide).astype(TYPES["f32"])
+    is_inexact = (x.error > 0) | (x.is_whole & (np.abs(x.wide) > 2**53))
+    error = np.where(np.isfinite(data), x.error + 2 * unit, np.inf)
+    return Value(data, False, np.where(is_inexact, error, 0))
+
+
+@word
 def sqrt(x):
     if x.is_complex:
         return float_word(np.sqrt, has_cut=True)(x)

@@ -32,7 +32,7 @@ macro_rules! for_primitive {
                 type $T = <$A as arrow_array::ArrowPrimitiveType>::Native;
                 $body
             })*
-            other @ (ElementType::Bool | ElementType::C64 | ElementType::C128) => unreachable!("Arrow has no primitive for {other}"),
+            other @ (ElementType::Bool | ElementType::BF16 | ElementType::C64 | ElementType::C128) => unreachable!("Arrow has no primitive for {other}"),
         }
     };
 }
@@ -49,8 +49,7 @@ fn stored_type(data_type: &DataType) -> Option<ElementType> {
         | DataType::Decimal128(_, scale)
         | DataType::Decimal256(_, scale) => Some(if *scale <= 0 { I64 } else { F64 }),
         DataType::Dictionary(_, values) => stored_type(values),
-        _ => ElementType::ALL
-            .into_iter()
+        _ => ElementType::all_portable()
             .filter(|element| element.is_integer() || element.is_float())
             .find(is_it),
     }

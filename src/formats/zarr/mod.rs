@@ -39,6 +39,7 @@ fn data_type_of(element: ElementType) -> DataType {
         U32 => data_type::uint32(),
         U64 => data_type::uint64(),
         F16 => data_type::float16(),
+        BF16 => data_type::bfloat16(),
         F32 => data_type::float32(),
         F64 => data_type::float64(),
         C64 => data_type::complex64(),
