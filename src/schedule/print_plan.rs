@@ -6,7 +6,6 @@ use super::stage::{Axes, Role, Statement, StatementKind, members};
 use super::{Plan, SlotId, Tiled, Work};
 use crate::diagnostic::{byte_size, count};
 use crate::ops::{Part, Register};
-use crate::syntax::Type;
 
 impl Plan {
     /// Writes the jobs, and which registers their results go `into`.
@@ -17,9 +16,14 @@ impl Plan {
                 .iter()
                 .map(|&slot| {
                     format!(
-                        "{} {}",
+                        "{} {}{}",
                         self.name(slot),
-                        Type::new(self.slots[slot].element, &self.slots[slot].shape)
+                        self.slots[slot]
+                            .shape
+                            .iter()
+                            .map(|length| format!("[{length}]"))
+                            .collect::<String>(),
+                        self.slots[slot].element
                     )
                 })
                 .collect();

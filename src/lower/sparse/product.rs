@@ -38,6 +38,13 @@ pub(super) fn product_sides(graph: &mut Graph, mut id: NodeId, axis: usize) -> O
         id = narrow;
     }
     let factors = graph.factors(id)?;
+    // A finite constant only scales the entries.
+    let is_scale = |&factor: &NodeId| {
+        graph.constant_of(factor).is_some_and(|value| value.number().complex().is_finite())
+    };
+    if factors.iter().any(is_scale) {
+        return None;
+    }
     let kept: Vec<usize> = (0..graph[id].shape.len()).filter(|&other| other != axis).collect();
     let [a, b] = [[factors[0], factors[1]], [factors[1], factors[0]]].into_iter().find(
         |&[a, b]| match kept[..] {
