@@ -180,15 +180,16 @@ impl<'a> Search<'a> {
                 .map(|scan| scan.0)
                 .collect();
             // Each keeps one set of totals, so a block must need just one region of it.
-            let parts = self.blocked.parts(
-                graph,
-                &self.goals,
-                &self.sample(
-                    &self.lengths.iter().map(|length| length.div_ceil(2)).collect::<Dims<_>>(),
-                ),
-            );
-            let is_single = |&id: &NodeId| parts.iter().filter(|part| part.0 == id).count() == 1;
-            if self.blocked.scans.is_empty() || !self.blocked.scans.iter().all(is_single) {
+            let has_single_regions = |halved: usize| {
+                let mut extents = self.lengths.clone();
+                extents[halved] = extents[halved].div_ceil(2);
+                let parts = self.blocked.parts(graph, &self.goals, &self.sample(&extents));
+                self.blocked
+                    .scans
+                    .iter()
+                    .all(|&id| parts.iter().filter(|part| part.0 == id).count() == 1)
+            };
+            if self.blocked.scans.is_empty() || !(0..self.lengths.len()).all(has_single_regions) {
                 self.blocked.scans.clear();
                 continue;
             }

@@ -92,7 +92,8 @@ impl Compile for Boxes {
         let Detached { goals, blocked, captures, .. } = &self.0;
         let mut builder = self.0.builder(blocked.scans.len(), observer);
         let results = (|| {
-            let mut running = vec![0; blocked.scans.len()];
+            // A scan that this block does not need is not needed by the next along its axis either.
+            let mut running = vec![builder.graph.constant(false); blocked.scans.len()];
             let mut roots = blocked.restrict(
                 &mut builder,
                 goals,
