@@ -357,6 +357,13 @@ impl Array {
         if self.is_empty() { &[] } else { bytemuck::cast_slice(self.bytes()) }
     }
 
+    /// Whether it is row-major, fills its storage and shares it with nothing, so that it can be changed in place.
+    pub(crate) fn is_sole_owner(&mut self) -> bool {
+        self.layout.is_row_major()
+            && self.len() * self.element.size() == self.buffer.bytes().len()
+            && Arc::get_mut(&mut self.buffer).is_some()
+    }
+
     /// The whole storage of an array that is not shared.
     pub(crate) fn storage_mut<T: Pod>(&mut self) -> &mut [T] {
         Arc::get_mut(&mut self.buffer).expect("storage that is not shared").values_mut()

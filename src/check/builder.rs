@@ -37,7 +37,10 @@ impl Builder {
         self.checked.scopes.push(Scope {
             is_map,
             length,
-            parameters: Vec::new(),
+            slices: Vec::new(),
+            carried: Vec::new(),
+            collected: Vec::new(),
+            stops_apart: false,
             next: Vec::new(),
             until: None,
             result: None,
@@ -63,16 +66,13 @@ impl Builder {
         // A scope is opened after those around it, so the order of ids is the order of nesting.
         let mut varies: SmallVec<[ScopeId; 4]> =
             args.iter().flat_map(|&arg| self.value(arg).varies.iter().copied()).collect();
-        match op {
-            Op::Slice(scope) | Op::Carried(scope, _) => {
-                varies.push(scope);
-                self.checked.scopes[scope].parameters.push(id);
-            }
-            Op::Map(scope) | Op::Loop(scope) => {
-                varies.retain(|&mut other| other != scope);
-                self.checked.scopes[scope].result = Some(id);
-            }
-            _ => {}
+        if let Op::Slice(scope) | Op::Carried(scope, _) = op {
+            let own = &mut self.checked.scopes[scope];
+            varies.push(scope);
+            if op == Op::Slice(scope) { &mut own.slices } else { &mut own.carried }.push(id);
+        } else if let Op::Map(scope) | Op::Loop(scope) = op {
+            varies.retain(|&mut other| other != scope);
+            self.checked.scopes[scope].result.get_or_insert(id);
         }
         varies.sort_unstable();
         varies.dedup();
@@ -183,7 +183,7 @@ impl Builder {
         let source = if self.checked.scopes[scope].is_map {
             "the slice of a `MAP`"
         } else {
-            "the round of a `TIMES`"
+            "the round of a loop"
         };
         Err(self
             .refuse(Code::Ragged, format!("cannot take {what} that depends on {source}"), operand)
@@ -359,39 +359,5 @@ impl Builder {
         Err(self
             .refuse(Code::Rank, format!("takes {what}, not {}", value.shape_text()), value)
             .help(help))
-    }
-
-    /// Opens a `MAP` over arrays whose top sizes are `top`, and returns their slices.
-    pub fn open_map(
-        &mut self,
-        top: &Dim,
-        arrays: &[&Typed],
-    ) -> Result<(ScopeId, SmallVec<[Typed; 1]>)> {
-        let scope = self.open(true, top.size);
-        let slices = arrays
-            .iter()
-            .map(|array| self.view(Op::Slice(scope), array, array.replacing(1, [])))
-            .collect::<Result<_>>()?;
-        Ok((scope, slices))
-    }
-
-    pub fn close_map(&mut self, scope: ScopeId, top: Dim, body: &Typed) -> Result<Typed> {
-        let mut args: SmallVec<[ValueId; 3]> = smallvec::smallvec![body.id];
-        args.extend(
-            self.checked.scopes[scope].parameters.iter().map(|&slice| self.value(slice).args[0]),
-        );
-        self.typed(Op::Map(scope), &args, body.kind, body.replacing(0, [top]))
-    }
-
-    /// `body` on each slice of `array`.
-    pub fn map(
-        &mut self,
-        array: &Typed,
-        body: impl FnOnce(&mut Self, &Typed) -> Result<Typed>,
-    ) -> Result<Typed> {
-        let [top] = self.top(array)?;
-        let (scope, slices) = self.open_map(&top, &[array])?;
-        let result = body(self, &slices[0])?;
-        self.close_map(scope, top, &result)
     }
 }

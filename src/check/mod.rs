@@ -9,8 +9,10 @@ mod builder;
 mod elementwise;
 mod inputs;
 mod loops;
+mod maps;
 mod matrix;
 mod names;
+mod rules;
 mod shape;
 mod statistics;
 mod typed;
@@ -69,9 +71,9 @@ impl Checked {
     /// The values that `id` is computed from, its sizes included.
     pub fn needs(&self, id: ValueId) -> impl Iterator<Item = ValueId> {
         let value = &self.values[id];
-        let parameters =
-            if let Op::Loop(scope) = value.op { &self.scopes[scope].parameters[..] } else { &[] };
-        value.args.iter().chain(parameters).copied().chain(self.sizes(id))
+        let carried =
+            if let Op::Loop(scope) = value.op { &self.scopes[scope].carried[..] } else { &[] };
+        value.args.iter().chain(carried).copied().chain(self.sizes(id))
     }
 
     /// How often each value is needed by a result or a guard, or by a value that is.
@@ -128,17 +130,22 @@ impl Value {
     }
 }
 
-/// The body of a `MAP` or a `TIMES`.
+/// The body of a `MAP` or of a loop.
 pub struct Scope {
     pub is_map: bool,
     /// The number of slices or rounds.
     pub length: Size,
-    /// Its [`Op::Slice`] or [`Op::Carried`] values.
-    pub parameters: Vec<ValueId>,
-    /// For a loop, what each parameter becomes in the next round, and the condition to stop.
+    /// Its [`Op::Slice`] values.
+    pub slices: Vec<ValueId>,
+    /// A loop's [`Op::Carried`] values, and what each becomes in the next round.
+    pub carried: Vec<ValueId>,
     pub next: Vec<ValueId>,
+    /// The values of which a loop keeps every round's.
+    pub collected: Vec<ValueId>,
     pub until: Option<ValueId>,
-    /// The [`Op::Map`] or [`Op::Loop`] that closed it.
+    /// Whether the slices of a `MAP` around the loop may stop in different rounds.
+    pub stops_apart: bool,
+    /// The [`Op::Loop`] or the first [`Op::Map`] that closed it.
     pub result: Option<ValueId>,
 }
 
@@ -154,15 +161,21 @@ pub enum Op {
     /// Fails unless the first argument is true. The others fill the gaps in the message.
     Require(Requirement),
 
-    /// A slice of the argument.
+    /// The slice of the argument that a `MAP` or a loop is at.
     Slice(ScopeId),
-    /// The argument, for every slice.
+    /// The first argument, for every slice. The others are the arrays that are stepped through. All that close one
+    /// scope follow each other.
     Map(ScopeId),
     /// The argument in the first round, and then what the round before left.
     Carried(ScopeId, usize),
-    /// Runs the scope. Its results are the [`Op::Final`] values.
+    /// Runs the scope. Its results follow it directly, in the order below.
     Loop(ScopeId),
+    /// What a carried value is after the last round.
     Final(usize),
+    /// How many rounds ran. Only a loop that collects and has an `UNTIL` gives this.
+    Rounds,
+    /// A collected value of every round that ran.
+    Collected(usize),
 
     /// The argument under other sizes, which a guard has shown to be the same lengths.
     Coerce,
@@ -180,6 +193,8 @@ pub enum Op {
     Iota,
     /// The second argument holds positions that are in range.
     Gather,
+    /// The second argument is one position that is in range, or a vector of them. The third has a slice for each.
+    Put,
     Concat,
     /// The positions at which a vector of `bool` is true.
     Positions,

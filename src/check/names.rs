@@ -53,7 +53,8 @@ impl Names {
             _ if ir::is_word(name) => format!("words start with a colon: write `:{shown}`"),
             "DUP" | "OVER" | "TUCK" | "PICK" => "there is no stack of values: name the target with `AS x`, and write `x` to get it back".into(),
             "DROP" | "NIP" => "there is no stack of values: a name or a literal replaces the target, and `:at(0)` drops a dimension".into(),
-            "DO" | "LOOP" | "BEGIN" | "FOR" | "WHILE" => "a loop reads `TIMES(n) … RET`".into(),
+            "DO" | "LOOP" | "BEGIN" | "FOR" | "WHILE" => "a loop reads `TIMES(n) … RET`, or `FOLD(y) … RET` to step through `y`".into(),
+            keyword @ ("FOLD" | "SCAN") => format!("name the arrays to step through, as in `{keyword}(y)`"),
             "IF" | "ELSE" | "THEN" => "a choice reads `condition :select(a, b)`".into(),
             _ => match closest(name, known.into_iter().chain(KEYWORDS)) {
                 Some(similar) => format!("did you mean `{similar}`?"),

@@ -102,6 +102,34 @@ impl Builder {
         Ok(self.typed(Op::Gather, &[target.id, index.id], target.kind, dims)?.depending_on(index))
     }
 
+    pub fn put(&mut self, target: &Typed, index: &Typed, values: &Typed) -> Result<Typed> {
+        let [top] = self.top(target)?;
+        if index.rank() > 1 {
+            let error = self.refuse(Code::Rank, "needs a position, or a vector of them", index);
+            return Err(error.help("`:ravel` the positions, and `:flatten` the values to match"));
+        }
+        let index = self.positions(index, Index, top.size)?;
+        let mut places = target.replacing(1, index.dims.iter().cloned());
+        let Some(missing) = places.len().checked_sub(values.rank()) else {
+            let wanted = Typed { dims: places, ..target.clone() }.shape_text();
+            return Err(self.refuse(Code::Rank, format!("has room for {wanted}"), values));
+        };
+        if let Some((x, y)) =
+            places[missing..].iter().zip(&values.dims).find(|(x, y)| x.clashes_with(y))
+        {
+            let wanted = Typed { dims: places.clone(), ..target.clone() }.shape_text();
+            let predicate = format!("cannot put {} in the place of {wanted}", values.shape_text());
+            return Err(self.mismatch(predicate, (target, values), [x, y], ""));
+        }
+        let kind = promotion::common(target.kind, values.kind);
+        let (target, values) = (self.convert_to(target, kind)?, self.convert_to(values, kind)?);
+        let values = self.conform(&values, 0, &mut places[missing..])?;
+        let values = self.spread(&values, &places[..missing])?;
+        Ok(self
+            .typed(Op::Put, &[target.id, index.id, values.id], kind, target.dims.clone())?
+            .depending_on(&index))
+    }
+
     /// A bound of a slice, counted from the start and clamped.
     fn bound(&mut self, operand: &Typed, length: Size) -> Result<Size> {
         let bound = self.size(operand)?;
@@ -154,6 +182,13 @@ impl Builder {
         let [outer, inner] = self.top(target)?;
         let length = self.size_op(Mul, outer.size, inner.size).map_err(too_long)?;
         self.view(Op::Flatten, target, target.replacing(2, [self.dim(length)]))
+    }
+
+    pub fn ravel(&mut self, target: &Typed) -> Result<Typed> {
+        if target.rank() == 0 {
+            return self.spread(target, &[self.dim(ONE)]);
+        }
+        (1..target.rank()).try_fold(target.clone(), |value, _| self.flatten(&value))
     }
 
     /// A dimension whose length is `operand`.

@@ -4,14 +4,12 @@ use std::mem;
 
 use super::builder::Builder;
 use super::inputs::{Lengths, Signature};
-use super::loops::Loop;
 use super::names::{Known, Names, name_clash};
 use super::typed::{Dim, Typed};
-use super::{Checked, Op, Output, ScopeId, Size};
+use super::{Checked, Op, Output, Size};
 use crate::diagnostic::{Code, Error, Result, Site, Span};
 use crate::ir::{Block, Callee, Definition, MAX_WORDS, Node, NodeKind, Tree};
 use crate::syntax::{Dimension, Literal, Name, Spanned, Type};
-use crate::words::Rule;
 use crate::words::promotion::Kind;
 
 /// The two stacks after one word.
@@ -31,9 +29,10 @@ pub struct Checker<'a> {
     pub names: Names,
     pub errors: Vec<Error>,
     pub trace: Option<&'a mut Vec<TraceStep>>,
-    /// Each loop that has an `UNTIL`, and the condition's place.
-    pub conditions: Vec<(ScopeId, Span)>,
-    auxiliary: Vec<Dim>,
+    /// The results that `OUT` has named so far. Each gains a dimension as a scope around it closes.
+    pub results: Vec<(Name, Typed)>,
+    pub open_scopes: usize,
+    pub auxiliary: Vec<Dim>,
     /// The outermost call of a definition, and the names around it.
     call: Option<(Site, Names)>,
     /// Whether the words are the prelude's, whose faults are blamed on the user's call.
@@ -54,7 +53,8 @@ pub fn check(
         names: Names::default(),
         errors: Vec::new(),
         trace,
-        conditions: Vec::new(),
+        results: Vec::new(),
+        open_scopes: 0,
         auxiliary: Vec::new(),
         call: None,
         in_prelude: false,
@@ -74,7 +74,6 @@ pub fn check(
     }
     checker.note(Span::default(), &start);
     let result = checker.block(&tree.body, start);
-    checker.check_conditions();
     if checker.budget == 0 {
         let error = Error::new(
             Code::Limit,
@@ -84,6 +83,9 @@ pub fn check(
     }
     Error::any(checker.errors)?;
     let mut checked = checker.builder.checked;
+    checked.find_loops_that_stop_apart();
+    let named = checker.results.into_iter().map(|(name, value)| output(Some(name), &value));
+    checked.outputs.extend(named);
     if checked.outputs.is_empty() {
         checked.outputs.extend(result.map(|result| output(None, &result)));
     }
@@ -110,12 +112,7 @@ impl Checker<'_> {
                 .ok()
                 .flatten()
                 .map(|target| Typed { span: None, ..target });
-            match &node.kind {
-                NodeKind::Map { close, .. } | NodeKind::Loop { close, .. } => {
-                    close.iter().for_each(|&span| self.note(span, &target))
-                }
-                _ => self.note(node.whole_span(), &target),
-            }
+            node.last_word().into_iter().for_each(|span| self.note(span, &target));
         }
         target
     }
@@ -151,7 +148,7 @@ impl Checker<'_> {
         self.aside(&operand.value, target.clone()).map(|value| Typed { span, ..value })
     }
 
-    fn lookup(&self, name: &str, span: Span) -> Result<Known> {
+    pub fn lookup(&self, name: &str, span: Span) -> Result<Known> {
         match self.names.get(name) {
             Some(value) => Ok(value.clone()),
             // Suggestions are slow, and only the first reports are shown.
@@ -180,21 +177,11 @@ impl Checker<'_> {
             }
             NodeKind::LetDimensions(names) => self.name_dimensions(names, target),
             NodeKind::Out(name) => {
-                builder
-                    .checked
-                    .outputs
-                    .extend(target.iter().map(|target| output(Some(name.clone()), target)));
+                self.results.extend(target.clone().map(|target| (name.clone(), target)));
                 Ok(target)
             }
             NodeKind::Map { with, body, .. } => self.map(with, body, target, node.whole_span()),
-            NodeKind::Loop { count, body, until, .. } => {
-                let site = builder.site.clone();
-                self.repeat(
-                    &Loop { count, body, until: until.as_ref(), span: node.whole_span() },
-                    target,
-                    &site,
-                )
-            }
+            NodeKind::Loop(words) => self.repeat(words, target, node.whole_span()),
             NodeKind::Apply { callee, operands } => {
                 let operands: Vec<Known> =
                     operands.iter().map(|operand| self.operand(operand, &target)).collect();
@@ -282,68 +269,6 @@ impl Checker<'_> {
         is_input.then_some("an input").or(is_array.then_some("an array"))
     }
 
-    /// Opens a `MAP`, and binds the slices of the arrays that it steps through.
-    fn open_map(
-        &mut self,
-        with: &[Spanned<Name>],
-        target: Known,
-    ) -> Result<Option<(ScopeId, Dim, Typed)>> {
-        let others = with
-            .iter()
-            .map(|name| self.lookup(&name.value, name.span))
-            .collect::<Result<Option<Vec<Typed>>>>()?;
-        let (Some(target), Some(mut others)) = (target, others) else { return Ok(None) };
-        let builder = &mut self.builder;
-        let mut top = builder.top::<1>(&target)?;
-        for (other, name) in others.iter_mut().zip(with) {
-            other.span = Some(name.span);
-            let [own] = builder.top(other)?;
-            if own.clashes_with(&top[0]) {
-                let predicate = format!(
-                    "cannot step through {} and {} together",
-                    target.shape_text(),
-                    other.shape_text()
-                );
-                return Err(builder
-                    .mismatch(predicate, (&target, other), [&top[0], &own], "")
-                    .help("their top dimensions must agree"));
-            }
-            *other = builder.conform(other, 0, &mut top)?;
-        }
-        let ([top], arrays) = (top, std::iter::once(&target).chain(&others).collect::<Vec<_>>());
-        let (scope, mut slices) = builder.open_map(&top, &arrays)?;
-        for (name, slice) in with.iter().zip(slices.drain(1..)) {
-            self.bind(&name.value, Some(slice));
-        }
-        Ok(slices.pop().map(|slice| (scope, top, slice)))
-    }
-
-    fn map(
-        &mut self,
-        with: &[Spanned<Name>],
-        body: &Block,
-        target: Known,
-        span: Span,
-    ) -> Result<Known> {
-        let (site, mark) = (self.builder.site.clone(), self.names.mark());
-        let opened =
-            self.open_map(with, target).map_err(|error| self.errors.push(error)).ok().flatten();
-        let Some((scope, top, slice)) = opened else {
-            with.iter().for_each(|name| self.names.bind(&name.value, None));
-            self.block(body, None);
-            self.names.restore(mark);
-            return Ok(None);
-        };
-        self.auxiliary.push(top.clone());
-        let slice = Some(slice);
-        self.note(span, &slice);
-        let result = self.block(body, slice);
-        self.auxiliary.pop();
-        self.names.restore(mark);
-        self.builder.site = site;
-        result.map(|result| self.builder.close_map(scope, top, &result)).transpose()
-    }
-
     fn call(
         &mut self,
         definition: &Definition,
@@ -364,71 +289,5 @@ impl Checker<'_> {
         self.names = self.call.take_if(|_| is_outermost).map_or(outside, |(_, outside)| outside);
         self.in_prelude = was_prelude;
         result
-    }
-}
-
-impl Builder {
-    fn primitive(&mut self, rule: Rule, target: &Typed, operands: &[Typed]) -> Result<Typed> {
-        match rule {
-            Rule::Length => self.top(target).map(|[top]| self.length(top.size)),
-            Rule::Permute => unreachable!("lowering turns `:permute` into a node of its own"),
-            Rule::Reverse => self.reverse(target),
-            Rule::At => self.at(target, &operands[0]),
-            Rule::Slice => self.slice(target, operands),
-            Rule::Flatten => self.flatten(target),
-            Rule::Split => self.split(target, &operands[0]),
-            Rule::Windows => self.windows(target, &operands[0]),
-            Rule::Repeat => {
-                self.new_dim(&operands[0], target).and_then(|dim| self.spread(target, &[dim]))
-            }
-            Rule::Diagonal => self.diagonal(target),
-            Rule::Iota => self.iota(target),
-            Rule::Concat => self.concat(target, &operands[0]),
-            Rule::Filter => self.filter(target, &operands[0]),
-            Rule::Arithmetic(function) => self.unary(function, target, target.kind.arithmetic()),
-            Rule::Float(function) => self.unary(function, target, target.kind.float()),
-            Rule::Rounding(function) => self.rounding(function, target),
-            Rule::Part(function) => self.part(function, target),
-            Rule::Binary(function) => self.binary(function, target, &operands[0]),
-            Rule::Flipped(function) => self.binary(function, &operands[0], target),
-            Rule::Select => self.select(target, &operands[0], &operands[1]),
-            Rule::Cast(element) => self.convert_to(target, Kind { element, weak: false }),
-            Rule::ToFloat => self.convert_to(target, target.kind.float()),
-            Rule::Widen => self.convert(target, target.element().widest()),
-            Rule::Like => self.convert_to(target, operands[0].kind),
-            Rule::Reduce(reduction) => self.reduce(reduction, target),
-            Rule::Extreme(reduction) => {
-                self.require_values(target).and_then(|_| self.reduce(reduction, target))
-            }
-            Rule::Integer if target.element().is_whole() => Ok(target.clone()),
-            Rule::Integer => Err(self.refuse(
-                Code::ElementType,
-                format!("needs an integer, not {}", target.element()),
-                target,
-            )),
-            Rule::RoundWhole => self.round_whole(target, &operands[0], &operands[1]),
-            Rule::Mean(reduction) => self.mean(reduction, target),
-            Rule::Variance { root } => self.variance(target, &operands[0], root),
-            Rule::Norm => self.norm(target),
-            Rule::Quantile => self.quantile(target, &operands[0]),
-            Rule::Scan(reducer) => self.scan(reducer, target),
-            Rule::Sort => self.sort(Op::Sort, target),
-            Rule::ArgSort => self.sort(Op::ArgSort, target),
-            Rule::SumBy => self.sum_by(target, &operands[0], &operands[1]),
-            Rule::Matrix => self.matrix(target).map(|_| target.clone()),
-            Rule::Identity => self.identity(target),
-            Rule::Matmul => self.matmul(target, &operands[0]),
-            Rule::Eigenvalues => self.eigen(target, false),
-            Rule::Eigenvectors => self.eigen(target, true),
-            Rule::Solve => self.solve(target, &operands[0]),
-            Rule::Nnz => self.nnz(target),
-            Rule::Size => self.volume(target),
-            Rule::Sparse => {
-                self.matrix(target).and_then(|_| self.view(Op::Sparse, target, target.dims.clone()))
-            }
-            Rule::Dense => self.view(Op::Dense, target, target.dims.clone()),
-            Rule::Closure => self.closure(target),
-            Rule::BooleanProduct => self.boolean_product(target, &operands[0]),
-        }
     }
 }

@@ -23,13 +23,17 @@ const MOVING: &str = "SWAP|SWAP|SWAP|MAP|MAP|MAP|MAP|MAP($)|MAP($)|RET|RET|RET|R
     |:sum|:sum|:sum|:min|:max|:nansum|:nanmin|:nanmax|:cumsum|:cummax|:cummin|:sort|:mean|:median|:quantile(0.3)|:nanmean|:sub(:mean)|:div(#)|:tanh|:sin|:cos\
     |:matmul($)|:matmul($)|:matmul(SWAP)|:matmul($ SWAP)|:gram|:trace|:mul(@) :sum|:sub(@) :square :sum|:f32|:f64|:c64|:c128|:f32.sum|:f64.sum\
     |:sum_by(:length :iota :mod(3), 3)|:at(:length :iota :reverse)|:filter(:length :iota :mod(3))|MAP AS r $ MAP :mul(r) :sum RET RET\
-    |TIMES(#) :reverse :add(@) RET|TIMES(2) :sub(:max) RET|AS c TIMES(3) c :neg AS c :add(1) UNTIL($ :nnz :gt(#)) :add(c)";
+    |TIMES(#) :reverse :add(@) RET|TIMES(2) :sub(:max) RET|AS c TIMES(3) c :neg AS c :add(1) UNTIL($ :nnz :gt(#)) :add(c)\
+    |:ravel|:diff|:put(~, @)|:put([1, -1, 1], @)|:put(:length :iota :mod(2), :reverse)|AS s 0 FOLD(s) :neg :add(s) RET|AS s 0 SCAN(s) :maximum(s) RET\
+    |AS s 0 SCAN(s) AS c s :sub(c) RET|FOLD($) :reverse RET|AS s :at(0) FOLD(s, t) :add(s) :minimum(t) RET|TIMES(#) :reverse OUT r# RET|MAP :neg OUT r# RET\
+    |AS s :length :iota AS i s FOLD(i) :put(i, :at(i :sub(1)) :neg) RET|AS s :length :iota AS i s TIMES(2) FOLD(i) AS c :put(i, c :at(0)) :put(0, c :at(i)) RET RET";
 const ON_EXACT: &str = ":sign|:floor|:ceil|:round|:round(~)|:isnan|:not|:mod(@)|:eq(@)|:ne(@)|:lt(@)|:le(@)|:gt(@)|:ge(@)|:and(@)|:or(@)\
     |:select(@, @)|:gt(0) :select($, ~)|:bool|:i8|:i16|:i32|:i64|:u8|:u16|:u32|:u64|:f16|:bf16|:product|:cumproduct|:any|:all|:argmin|:argmax|:argsort\
     |:at(:argsort)|:at(:argmax)|:var|:std|:sample_var|:sample_std|:norm|:softmax|:logsumexp|:nnz|:density|:sparsity|:div(:abs :add(1))|:div(:sum)\
     |:abs :sqrt|:abs :log|:abs :log2|:abs :log10|:abs :log1p|:exp|:abs :pow(@ :abs)|:pow(~)|:pow(-0.5)|:abs :arg|:filter(:gt(0))|:filter(MAP :sum :gt(0))\
     |:reflexive_closure|:transitive_closure|:boolean_product(SWAP)|:i32.sum|:u8.sum|:i8.product|:i16.maximum|:f32.minimum|:u8.neg|:i8.abs\
-    |:u32.i8|:f64.i32|:f32.exp|:mul(4611686018427387904)|:gram :f64 :eigenvalues|AS m :gram :add(m :gram :bool :not :mul(0) :reflexive_closure) :solve(m SWAP)";
+    |:u32.i8|:f64.i32|:f32.exp|:mul(4611686018427387904)|:gram :f64 :eigenvalues|AS m :gram :add(m :gram :bool :not :mul(0) :reflexive_closure) :solve(m SWAP)\
+    |TIMES(5) :add(1) UNTIL(:ravel :sum :gt(~))|AS s 0 FOLD(s) :add(s) UNTIL(:ravel :sum :gt(#))|AS s 0 SCAN(s) :add(s) UNTIL(:nnz :gt(#))|TIMES(4) :add(1) OUT r# UNTIL(:gt(2) :nnz)";
 const OPERANDS: &str =
     "#|~|~|0|0.5|2i|true|$|$|$|$|SWAP|:reverse|:max|:min|:sum|:at(0)|MAP :sum|$ :abs";
 
@@ -48,15 +52,19 @@ impl Case {
             return text;
         }
         let count =
-            |words: [&str; 2]| words.map(|word| text.matches(word).count()).iter().sum::<usize>();
-        let open = count(["MAP", "TIMES"])
-            .saturating_sub(count(["RET", "UNTIL"]) + text.matches("(MAP").count());
+            |words: &[&str]| words.iter().map(|word| text.matches(word).count()).sum::<usize>();
+        let open = count(&["MAP", "TIMES", "FOLD", "SCAN"])
+            .saturating_sub(count(&["RET", "UNTIL"]) + text.matches("(MAP").count());
         format!("{text}{} OUT last", " RET".repeat(open))
     }
 
     pub fn inputs(&self) -> Vec<(&'static str, Input)> {
         self.inputs.iter().map(|(name, array)| (*name, array.into())).collect()
     }
+}
+
+fn is_loop(words: &str) -> bool {
+    ["TIMES", "FOLD", "SCAN"].iter().any(|keyword| words.contains(keyword))
 }
 
 fn pick<'a>(rng: &mut Rng, choices: &'a str) -> &'a str {
@@ -194,8 +202,7 @@ pub fn case(seed: u64, volume: usize) -> Case {
             }
             // A fault in the last word reaches the result, so everything must report it.
             Some(Err(_))
-                if rng.u8(..4) == 0
-                    && case.words.last().is_some_and(|word| !word.contains("TIMES")) =>
+                if rng.u8(..4) == 0 && case.words.last().is_some_and(|word| !is_loop(word)) =>
             {
                 break;
             }

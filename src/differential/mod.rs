@@ -16,17 +16,17 @@ use crate::kernels::{Isa, Threads};
 use crate::sparse::{Batches, TripletSource, TripletStream, Triplets};
 use crate::{
     Array, ArrayFile, Backend, ChunkStore, Code, Coo, ElementType, Format, Input, Options, Program,
-    Proxy, ReadOptions, Result,
+    Proxy, ReadOptions, Result, Value,
 };
 
 /// Every result of a program.
 type Outcome = Result<Vec<Array>>;
 
 /// At most this share of the runs under a tiny budget may be refused.
-const MOST_REFUSED: f64 = 0.3;
+const MOST_REFUSED: f64 = 0.15;
 
 /// The array that a `.npy` file of a result would hold.
-fn portable(result: &crate::Value) -> Result<Array> {
+fn portable(result: &Value) -> Result<Array> {
     result.to_array()?.to_row_major()?.converted(result.element().portable())
 }
 
@@ -198,12 +198,15 @@ fn try_engine(case: &Case, seed: u64, refusals: &Refusals) -> std::result::Resul
     }
 
     let bytes = |array: &Array| (array.len() * array.element().size()) as u64;
-    let tiny = threads(2).memory(
-        want.iter().flatten().map(bytes).sum::<u64>() * 3 / 2
-            + case.inputs[2..].iter().map(|input| bytes(&input.1)).sum::<u64>()
-            + bytes(&case.inputs[0].1) / rng.u64(1..8)
-            + 256,
-    );
+    let room = want.iter().flatten().map(bytes).sum::<u64>() * 3 / 2
+        + case.inputs[2..].iter().map(|input| bytes(&input.1)).sum::<u64>()
+        + bytes(&case.inputs[0].1) / rng.u64(1..8)
+        + 256;
+    let held = |input: &Input| match input.value() {
+        Some(Value::Dense(array)) => bytes(&array.storage()),
+        Some(Value::Sparse(matrix)) => bytes(matrix.values()) + 16 * matrix.nnz() as u64,
+        Some(Value::Proxy(_) | Value::Stream(_)) | None => 0,
+    };
     let stored = |store: &mut dyn FnMut(&Array) -> Option<Input>| -> Vec<(&str, Input)> {
         case.inputs
             .iter()
@@ -213,6 +216,7 @@ fn try_engine(case: &Case, seed: u64, refusals: &Refusals) -> std::result::Resul
     let within = |way: &str, inputs: Vec<(&str, Input)>| {
         agree(way, &run(&program, &threads(2), inputs.clone()))?;
         refusals.runs.update(|runs| runs + 1);
+        let tiny = threads(2).memory(room + inputs.iter().map(|input| held(&input.1)).sum::<u64>());
         match run_into_files(&program, &tiny, inputs, &mut Rng::with_seed(seed)) {
             Err(error) if error.code() == Code::Memory => {
                 refusals.refused.update(|refused| refused + 1);
@@ -273,7 +277,9 @@ fn try_futhark(case: &Case, _: u64) -> std::result::Result<(), String> {
         // The engine need not find a fault in a value that reaches no result.
         Err(error)
             if error.to_string().contains("Backtrace")
-                && want.as_ref().is_ok_and(|results| results.iter().any(Array::is_empty)) =>
+                && want.as_ref().is_ok_and(|results| {
+                    results.iter().chain([&case.inputs[0].1]).any(Array::is_empty)
+                }) =>
         {
             Ok(())
         }

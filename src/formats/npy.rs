@@ -394,7 +394,7 @@ pub fn write_all_at(file: &File, mut bytes: &[u8], mut offset: u64) -> std::io::
 }
 
 /// Refuses a result that the disk has no room for, before the work of filling it.
-fn require_space(file: &File, bytes: f64) -> Result<()> {
+pub fn require_space(file: &File, bytes: f64) -> Result<()> {
     #[cfg(target_os = "linux")]
     if let Some(free) = rustix::fs::fstatvfs(file)
         .ok()

@@ -40,7 +40,11 @@ pub struct ScratchArray {
 
 impl ScratchArray {
     pub fn new(element: ElementType, shape: &[usize]) -> Result<Self> {
-        Ok(Self::of(ScratchFile::new()?, element, shape))
+        let file = ScratchFile::new()?;
+        let bytes = Layout::checked(shape, Order::RowMajor)?.len() as f64 * element.size() as f64;
+        npy::require_space(&file.0, bytes).map_err(blame)?;
+        file.0.set_len(bytes as u64).map_err(blame)?;
+        Ok(Self::of(file, element, shape))
     }
 
     /// The array whose elements are, or will be, the bytes of `file`.

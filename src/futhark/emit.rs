@@ -4,10 +4,11 @@
 //! is coerced to it. That is what lets Futhark's size types accept nested maps.
 
 use super::expression::{
-    CLOSE, INLINE, NAMED, atom, each, expression, map_name, named, reference, size, type_of,
+    CLOSE, INLINE, NAMED, atom, each, expression, map_name, named, put, reference, size,
 };
 use super::helpers;
 use super::names::Names;
+use super::updates::Updates;
 use crate::check::{Checked, Op, ROOT, ScopeId, Size, ValueId};
 use crate::diagnostic::{Code, Error, Result};
 
@@ -56,6 +57,8 @@ pub fn emit(checked: &Checked, entry: Entry) -> Result<String> {
     let count = checked.values.len();
     let mut emitter = Emitter {
         checked,
+        updates: Updates::of(checked),
+        needed: checked.uses(),
         templates: vec![String::new(); count],
         endings: vec![String::new(); checked.scopes.len()],
         uses: vec![0; count],
@@ -71,9 +74,12 @@ pub fn emit(checked: &Checked, entry: Entry) -> Result<String> {
     Ok(helpers::used_by(&entry) + &entry)
 }
 
-struct Emitter<'a> {
-    checked: &'a Checked,
-    templates: Vec<String>,
+pub(super) struct Emitter<'a> {
+    pub checked: &'a Checked,
+    pub updates: Updates,
+    /// How often the checked program needs each value. `uses` counts how often the text does.
+    pub needed: Vec<usize>,
+    pub templates: Vec<String>,
     /// The template of each scope's result.
     endings: Vec<String>,
     uses: Vec<usize>,
@@ -89,7 +95,7 @@ fn indent(text: &str) -> String {
     text.lines().map(|line| format!("  {line}")).collect::<Vec<_>>().join("\n")
 }
 
-fn tuple(items: impl IntoIterator<Item = String>) -> String {
+pub(super) fn tuple(items: impl IntoIterator<Item = String>) -> String {
     match &items.into_iter().collect::<Vec<_>>()[..] {
         [only] => only.clone(),
         items => format!("({})", items.join(", ")),
@@ -107,7 +113,7 @@ fn pieces(template: &str) -> impl Iterator<Item = (&str, Option<(char, usize)>)>
 }
 
 impl Emitter<'_> {
-    fn count(&mut self, template: &str) {
+    pub(super) fn count(&mut self, template: &str) {
         for (mark, id) in
             pieces(template).filter_map(|piece| piece.1).filter(|(mark, _)| *mark != BODY)
         {
@@ -147,11 +153,21 @@ impl Emitter<'_> {
             if self.uses[id] == 0 {
                 continue;
             }
+            self.needs_name[id] |= self.updates.scopes.contains(&value.scope());
+            let is_link = |k: usize| self.updates.links.contains(&value.args[k]);
             self.templates[id] = match value.op {
                 Op::Input(_) | Op::Dimension(_) | Op::Slice(_) | Op::Carried(..) => continue,
-                Op::Final(_) => named(value.args[0]),
+                Op::Final(_) | Op::Rounds => named(value.args[0]),
+                Op::Collected(_) => named(value.args[0]) + &size(value.shape[0]),
                 Op::Map(scope) => self.map(scope, id),
                 Op::Loop(scope) => self.repeat(scope),
+                Op::Put if self.updates.links.contains(&id) => {
+                    put(checked, value, &named(value.args[0]))
+                }
+                // A slice would refer to the array that is about to be changed.
+                Op::Gather if is_link(0) && !value.shape.is_empty() => {
+                    format!("copy {}", atom(&expression(checked, value)?))
+                }
                 _ => expression(checked, value)?,
             };
             self.count(&self.templates[id].clone());
@@ -193,18 +209,34 @@ impl Emitter<'_> {
         )
     }
 
-    fn ending(&mut self, scope: ScopeId, template: String) -> String {
+    pub(super) fn ending(&mut self, scope: ScopeId, template: String) -> String {
         self.count(&template);
         self.endings[scope] = template;
         format!("{BODY}{scope}{CLOSE}")
     }
 
-    /// The slices' names are left out of the template, so that those which nothing uses can be told.
+    /// The values that close the `MAP` `scope` and that the text uses.
+    fn results_of(&self, scope: ScopeId) -> Vec<ValueId> {
+        let first = self.checked.scopes[scope].result.expect("the scope has been closed");
+        let all =
+            (first..self.uses.len()).take_while(|&id| self.checked.values[id].op == Op::Map(scope));
+        all.filter(|&id| self.uses[id] > 0).collect()
+    }
+
+    /// The first result's template has the whole map, which gives tuples if there are several. The slices' names are
+    /// left out of it, so that those which nothing uses can be told.
     fn map(&mut self, scope: ScopeId, id: ValueId) -> String {
-        let args = &self.checked.values[id].args;
+        let (checked, results) = (self.checked, self.results_of(scope));
+        if id != results[0] {
+            return String::new();
+        }
         // A result from outside the map stays there.
-        let is_inside = self.checked.values[args[0]].scope() == scope;
-        let body = self.ending(scope, if is_inside { reference(args[0]) } else { named(args[0]) });
+        let refer = |&result: &ValueId| match checked.values[result].args[0] {
+            body if checked.values[body].scope() == scope => reference(body),
+            body => named(body),
+        };
+        let (body, args) =
+            (self.ending(scope, tuple(results.iter().map(refer))), &checked.values[id].args);
         let arrays: Vec<String> = args[1..].iter().map(|&array| reference(array)).collect();
         match arrays.len() {
             count @ ..=5 => format!("{} {body} {}", map_name(count), arrays.join(" ")),
@@ -219,35 +251,8 @@ impl Emitter<'_> {
         }
     }
 
-    fn repeat(&mut self, scope: ScopeId) -> String {
-        let (checked, body) = (self.checked, &self.checked.scopes[scope]);
-        let refer = |id: ValueId| {
-            if checked.values[id].scope() == scope { reference(id) } else { named(id) }
-        };
-        let counter = body.until.map(|until| ["round' + 1".to_owned(), refer(until)]);
-        let ending = self.ending(
-            scope,
-            tuple(counter.into_iter().flatten().chain(body.next.iter().map(|&next| refer(next)))),
-        );
-        body.parameters.iter().for_each(|&carried| self.count(&type_of(&checked.values[carried])));
-        let counter = body.until.map(|_| ["0i64".to_owned(), "false".to_owned()]);
-        let starts = tuple(counter.into_iter().flatten().chain(
-            body.parameters.iter().map(|&carried| reference(checked.values[carried].args[0])),
-        ));
-        match body.until {
-            Some(_) => {
-                format!("{starts} while round' < {} && !done' do{ending}", size(body.length))
-            }
-            None => {
-                // Without a suffix the count would be an `i32`.
-                let suffix = if matches!(body.length, Size::Known(_)) { "i64" } else { "" };
-                format!("{starts} for _round < {}{suffix} do{ending}", size(body.length))
-            }
-        }
-    }
-
     /// Gives a value its name, which starts with `_` if nothing uses it.
-    fn name(&mut self, id: ValueId) -> String {
+    pub(super) fn name(&mut self, id: ValueId) -> String {
         let value = &self.checked.values[id];
         let word = value.site.word().rsplit([':', '.']).next().unwrap_or_default();
         let wanted = match (&value.op, &value.name) {
@@ -264,6 +269,8 @@ impl Emitter<'_> {
             }
             (Op::Map(_), _) => "mapped",
             (Op::Carried(..) | Op::Final(_), _) => "state",
+            (Op::Rounds, _) => "rounds",
+            (Op::Collected(_), _) => "history",
             (Op::Permute(_), _) => "turned",
             _ if word.starts_with(|first: char| first.is_ascii_lowercase())
                 && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') =>
@@ -277,7 +284,7 @@ impl Emitter<'_> {
         self.texts[id].clone()
     }
 
-    fn fill(&mut self, template: &str) -> String {
+    pub(super) fn fill(&mut self, template: &str) -> String {
         let mut text = String::new();
         for (before, mark) in pieces(template) {
             text += before;
@@ -314,8 +321,8 @@ impl Emitter<'_> {
         if !own.is_map {
             return body;
         }
-        let slices = own.parameters.iter().map(|&slice| self.texts[slice].clone());
-        let parameters = match own.parameters.len() {
+        let slices = own.slices.iter().map(|&slice| self.texts[slice].clone());
+        let parameters = match own.slices.len() {
             ..=5 => slices.collect::<Vec<_>>().join(" "),
             _ => {
                 slices.rev().reduce(|rest, slice| format!("({slice}, {rest})")).unwrap_or_default()
@@ -324,7 +331,7 @@ impl Emitter<'_> {
         format!("(\\{parameters} ->{body})")
     }
 
-    fn bind(&mut self, scope: ScopeId, pattern: &str, text: &str) {
+    pub(super) fn bind(&mut self, scope: ScopeId, pattern: &str, text: &str) {
         let is_short = !text.contains('\n') && pattern.len() + text.len() <= 80;
         self.bindings[scope].push(if is_short {
             format!("let {pattern} = {text}")
@@ -333,16 +340,38 @@ impl Emitter<'_> {
         });
     }
 
+    /// Binds the several results of a `MAP`, when `id` is the first of them.
+    fn write_results(&mut self, scope: ScopeId, id: ValueId) {
+        let results = self.results_of(scope);
+        if id != results[0] {
+            return;
+        }
+        let outer = self.checked.values[id].scope();
+        let (tuples, text) = (self.names.fresh("results"), self.fill(&self.templates[id].clone()));
+        self.bind(outer, &tuples, &text);
+        for (k, result) in results.into_iter().enumerate() {
+            let name = self.name(result);
+            self.bind(outer, &name, &format!("map (.{k}) {tuples}"));
+        }
+    }
+
     /// Fills in the templates, from the first value to the last.
     fn write(&mut self) {
         let checked = self.checked;
         for (id, value) in checked.values.iter().enumerate() {
             match value.op {
+                Op::Slice(scope) if !checked.scopes[scope].is_map && self.needed[id] > 0 => {
+                    let (name, template) =
+                        (self.name(id), format!("{}[round']", named(value.args[0])));
+                    let text = self.fill(&template);
+                    self.bind(scope, &name, &text);
+                }
                 Op::Input(_) | Op::Dimension(_) | Op::Slice(_) | Op::Carried(..) => {
                     drop(self.name(id))
                 }
                 _ if self.uses[id] == 0 => {}
-                Op::Final(_) => {}
+                Op::Final(_) | Op::Rounds | Op::Collected(_) => {}
+                Op::Map(scope) if self.results_of(scope).len() > 1 => self.write_results(scope, id),
                 Op::Loop(scope) => self.write_loop(scope, id),
                 _ => {
                     let text = self.fill(&self.templates[id].clone());
@@ -370,23 +399,5 @@ impl Emitter<'_> {
                 );
             }
         }
-    }
-
-    fn write_loop(&mut self, scope: ScopeId, id: ValueId) {
-        let (checked, body) = (self.checked, &self.checked.scopes[scope]);
-        let counter =
-            |names: [&str; 2]| body.until.map(|_| names.map(str::to_owned)).into_iter().flatten();
-        let carried: Vec<String> = body
-            .parameters
-            .iter()
-            .map(|&carried| {
-                self.fill(&format!("{}: {}", named(carried), type_of(&checked.values[carried])))
-            })
-            .collect();
-        let pattern = atom(&tuple(counter(["round'", "done'"]).chain(carried)));
-        let text = format!("loop {pattern} = {}", self.fill(&self.templates[id].clone()));
-        // The final values follow their loop directly.
-        let finals: Vec<String> = (1..=body.parameters.len()).map(|k| self.name(id + k)).collect();
-        self.bind(checked.values[id].scope(), &tuple(counter(["_", "_"]).chain(finals)), &text);
     }
 }

@@ -32,7 +32,7 @@ pub fn size(size: Size) -> String {
     }
 }
 
-fn dimensions(shape: &[Size]) -> String {
+pub fn dimensions(shape: &[Size]) -> String {
     shape.iter().map(|&length| format!("[{}]", size(length))).collect()
 }
 
@@ -213,6 +213,7 @@ pub fn expression(checked: &Checked, value: &Value) -> Result<String> {
         Op::Gather => {
             each(&[(b, argument(1).shape.len())], &|index| format!("{pinned}[{}]", index[0]))
         }
+        Op::Put => put(checked, value, &format!("(copy {a})")),
         Op::Concat => coerced(format!("{a} ++ {b}")),
         Op::Positions => coerced(format!("filter (\\i' -> {pinned}[i']) (indices {pinned})")),
         Op::Elementwise(operation) => {
@@ -257,8 +258,26 @@ pub fn expression(checked: &Checked, value: &Value) -> Result<String> {
                 .error(Code::Untranslatable, "has no Futhark form", "here")
                 .help("use `dimstack run` without Futhark for this part"));
         }
-        _ => unreachable!("`emit` writes {:?} itself", value.op),
+        Op::Input(_)
+        | Op::Dimension(_)
+        | Op::Slice(_)
+        | Op::Map(_)
+        | Op::Carried(..)
+        | Op::Loop(_)
+        | Op::Final(_)
+        | Op::Rounds
+        | Op::Collected(_) => unreachable!("`emit` writes {:?} itself", value.op),
     })
+}
+
+/// The expression for an [`Op::Put`], which changes `array` in place.
+pub fn put(checked: &Checked, value: &Value, array: &str) -> String {
+    let (positions, values) = (reference(value.args[1]), reference(value.args[2]));
+    if checked.values[value.args[1]].shape.is_empty() {
+        format!("{array} with [{positions}] = {values}")
+    } else {
+        format!("put_each {array} {positions} {values}")
+    }
 }
 
 fn reducer(checked: &Checked, reduction: Reduction, values: &Value) -> String {

@@ -256,3 +256,13 @@ def nearest_f16 (a: f64): f16 =
   let unit = f64.from_bits ((exponent - 10) << 52)
   let rounded = f64.round (a / unit) * unit
   in f16.f64 (if f64.abs rounded > 65504 then rounded * f64.inf else rounded)
+
+-- Makes room for a slice at `position`, by doubling.
+def with_room 't (position: i64) (store: *[]t): *[]t =
+  if position < length store then store else store ++ store
+
+-- The last slice for a position wins.
+def put_each [n] [m] 't (array: *[n]t) (positions: [m]i64) (slices: [m]t): *[n]t =
+  if m < 64 then loop array for k < m do array with [positions[k]] = slices[k]
+  else let last = hist i64.max (-1) n positions (iota m)
+       in scatter array (map2 (\i k -> if last[i] == k then i else -1) positions (iota m)) slices

@@ -5,9 +5,11 @@ mod compiler;
 mod emit;
 mod expression;
 mod helpers;
+mod loops;
 mod names;
 mod server;
 mod translate;
+mod updates;
 
 pub use compiler::{Backend, compile};
 pub use emit::{Entry, emit};

@@ -9,7 +9,7 @@ use crate::kernels::ElementType;
 const RESERVED: &str = "if then else def let loop in val for do with local open include import type \
     entry module while assert match case true false main next intrinsics \
     map map2 map3 map4 map5 zip unzip reduce reduce_comm scan hist scatter filter iota indices \
-    replicate tabulate tabulate_2d transpose reverse flatten unflatten length copy and or all any not id opaque";
+    replicate tabulate tabulate_2d transpose reverse flatten unflatten length copy take and or all any not id opaque";
 
 /// Hands out names, each just once.
 #[derive(Default)]

@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 use std::mem;
 
+use super::emit::tuple;
 use super::expression::{NAMED, atom, literal, map_name, roll, scalar};
 use super::names::Names;
 use crate::array::MAX_RANK;
 use crate::diagnostic::{Code, Error, Result, Span};
-use crate::ir::{self, Axis, Block, Callee, Definition, Mention, Node, NodeKind};
+use crate::ir::{self, Axis, Block, Callee, Definition, Loop, Mention, Node, NodeKind, Rounds};
 use crate::kernels::Number;
 use crate::syntax::{Literal, Name, Spanned};
 
@@ -82,6 +83,7 @@ struct Translator<'a> {
     /// The Futhark name for each name that the program has bound.
     bound: Vec<(Name, String)>,
     results: Vec<String>,
+    open_loops: usize,
     errors: Vec<Error>,
 }
 
@@ -95,6 +97,7 @@ pub fn translate(source: &str, body: &Block, target: &str, trace: bool) -> Resul
         slice: slice_name(source, target),
         bound: Vec::new(),
         results: Vec::new(),
+        open_loops: 0,
         errors: Vec::new(),
     };
     // A `let` must not hide a function that is called after it.
@@ -144,7 +147,7 @@ impl Translator<'_> {
         for node in nodes {
             target = stacker::maybe_grow(64 << 10, 1 << 20, || self.node(node, target, &mut lets));
             match &node.kind {
-                NodeKind::Map { close, .. } | NodeKind::Loop { close, .. } => {
+                NodeKind::Map { close, .. } | NodeKind::Loop(Loop { close, .. }) => {
                     close.iter().for_each(|&span| self.note(span, &lets, &target))
                 }
                 _ => self.note(node.site.span(), &lets, &target),
@@ -242,16 +245,20 @@ impl Translator<'_> {
                 let slices: String =
                     with.iter().map(|name| format!(" {}", self.bind(&name.value))).collect();
                 let opening = format!("{} (\\{}{slices} -> ", map_name(1 + with.len()), self.slice);
+                let first = self.results.len();
                 let mapped =
-                    self.scope(node, lets, (&opening, &arrays), body, &mut |_, target| target);
+                    self.scope(node, lets, (&opening, &arrays), body, &mut |translator, target| {
+                        match &translator.results[first..] {
+                            [] => target,
+                            results => target.surround("(", &format!(", {})", results.join(", "))),
+                        }
+                    });
                 self.bound.truncate(mark);
-                mapped
+                self.unzipped(mapped, first, lets)
             }
-            NodeKind::Loop { count, body, until, .. } => {
-                self.repeat(node, (count, body, until.as_ref()), target, lets)
-            }
+            NodeKind::Loop(own) => self.repeat(node, own, target, lets),
             NodeKind::Let(name) => Self::share(&target, &self.bind(name), lets),
-            NodeKind::Out(name) => {
+            NodeKind::Out(name) if self.open_loops == 0 => {
                 self.results.push(self.names.fresh(name));
                 Self::share(&target, &self.results[self.results.len() - 1], lets)
             }
@@ -309,6 +316,19 @@ impl Translator<'_> {
         }
     }
 
+    /// The target that a map gives. If it has named the results from `first` on, it gives tuples, with those after it.
+    fn unzipped(&mut self, mapped: Target, first: usize, lets: &mut Lets) -> Target {
+        if first == self.results.len() {
+            return mapped;
+        }
+        let tuples = self.names.fresh("results");
+        Self::share(&mapped, &tuples, lets);
+        for (k, name) in (1..).zip(&self.results[first..]) {
+            Self::share(&Target::new(&format!("map (.{k}) {tuples}")), name, lets);
+        }
+        Target::new(&format!("map (.0) {tuples}"))
+    }
+
     fn call(
         &mut self,
         definition: &Definition,
@@ -330,62 +350,75 @@ impl Translator<'_> {
         result
     }
 
-    fn repeat(
-        &mut self,
-        node: &Node,
-        (count, body, until): (&Spanned<Block>, &Block, Option<&Spanned<Block>>),
-        target: Target,
-        lets: &mut Lets,
-    ) -> Target {
-        let target = self.shared(target, lets);
-        let count = self.aside(&count.value, target.clone()).argument("", "").string();
-        // A name that the loop reads before it binds it is the user's own, and is carried too.
-        let (names, next) = (ir::rebound(body), self.slice.clone());
-        let is_outer = |name: &&Name| {
-            self.bound.iter().any(|bound| bound.0 == **name)
-                || ir::first_mention(body, name) == Some(Mention::Read)
-        };
-        let names: Vec<&Name> = names.into_iter().filter(is_outer).collect();
-        let state = |translator: &mut Self, counter: &str, target: &str| {
-            let carried: String =
-                names.iter().map(|name| format!(", {}", translator.lookup(name))).collect();
-            if until.is_some() {
-                format!("({counter}, {target}{carried})")
-            } else if names.is_empty() {
-                target.into()
-            } else {
-                format!("({target}{carried})")
+    fn repeat(&mut self, node: &Node, own: &Loop, target: Target, lets: &mut Lets) -> Target {
+        let (target, until, next) =
+            (self.shared(target, lets), own.until.as_ref(), self.slice.clone());
+        let arrays: Vec<String> =
+            own.stepped().iter().map(|name| self.lookup(&name.value)).collect();
+        let count = match &own.rounds {
+            Rounds::Count(count) => {
+                self.aside(&count.value, target.clone()).argument("", "").string()
             }
+            Rounds::Fold(_) | Rounds::Scan(_) => format!("length {}", arrays[0]),
         };
-        let (pattern, start) =
-            (state(self, "round', done'", &next), state(self, "0, false", &target.string()));
-        let rounds = if until.is_some() {
-            format!("while round' < {count} && !done'")
-        } else {
-            format!("for _round < {count}")
+        // A name that the loop reads before it binds it is the user's own, and is carried too.
+        let mut names = own.rebound();
+        names.retain(|name| {
+            self.bound.iter().any(|bound| bound.0 == **name)
+                || ir::first_mention(&own.body, name) == Some(Mention::Read)
+        });
+        let is_scan = matches!(own.rounds, Rounds::Scan(_));
+        let state = |translator: &mut Self, counter: &str, target: &str, store: &str| {
+            let mut items = Vec::from_iter(until.map(|_| counter.to_owned()));
+            items.push(target.into());
+            items.extend(names.iter().map(|name| translator.lookup(name)));
+            items.extend(is_scan.then(|| store.to_owned()));
+            tuple(items)
         };
-        let whole = self.scope(
-            node,
-            lets,
-            (&format!("loop {pattern} = {start} {rounds} do "), ""),
-            body,
-            &mut |translator, target| match until {
-                None => Target::new(&state(translator, "", &target.string())),
-                Some(until) => {
-                    let condition = translator.aside(&until.value, Target::new(&next)).string();
-                    Target::new(&format!(
-                        "let {next} = {} in {}",
-                        target.string(),
-                        state(translator, &format!("round' + 1, {condition}"), &next)
-                    ))
-                }
-            },
+        let pattern = state(self, "round', done'", &next, "store'");
+        let start = state(
+            self,
+            "0, false",
+            &target.string(),
+            &format!("replicate ({count}) {}", target.string()),
         );
+        let rounds = match (until, &arrays[..]) {
+            (Some(_), _) => format!("while round' < {count} && !done'"),
+            (None, []) => format!("for _round < {count}"),
+            (None, _) => format!("for round' < {count}"),
+        };
+        let (mark, mut opening) =
+            (self.bound.len(), format!("loop {pattern} = {start} {rounds} do "));
+        for (name, array) in own.stepped().iter().zip(&arrays) {
+            Self::share(
+                &Target::new(&format!("{array}[round']")),
+                &self.bind(&name.value),
+                &mut opening,
+            );
+        }
+        self.open_loops += 1;
+        let whole = self.scope(node, lets, (&opening, ""), &own.body, &mut |translator, target| {
+            if until.is_none() && !is_scan {
+                return Target::new(&state(translator, "", &target.string(), ""));
+            }
+            let condition =
+                until.map(|until| translator.aside(&until.value, Target::new(&next)).string());
+            let counter = format!("round' + 1, {}", condition.unwrap_or_default());
+            let state =
+                state(translator, &counter, &next, &format!("store' with [round'] = {next}"));
+            Target::new(&format!("let {next} = {} in {state}", target.string()))
+        });
+        self.open_loops -= 1;
+        self.bound.truncate(mark);
         if pattern == next {
             return whole;
         }
         let result = self.names.fresh("target");
-        Self::share(&whole, &state(self, "_, _", &result), lets);
+        let (counter, last) = if is_scan { ("round', _", "_") } else { ("_, _", &*result) };
+        Self::share(&whole, &state(self, counter, last, &result), lets);
+        if is_scan && until.is_some() {
+            Self::share(&Target::new(&format!("take round' {result}")), &result, lets);
+        }
         Target::new(&result)
     }
 }

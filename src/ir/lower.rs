@@ -1,6 +1,6 @@
 //! From flat words to the tree.
 //!
-//! The cursor is the block that the next node joins. `MAP` and `TIMES` push it on the cursor stack,
+//! The cursor is the block that the next node joins. `MAP` and the loops push it on the cursor stack,
 //! with their delimiter, and start a new one. `RET` pops it, and the delimited scope becomes a node.
 
 use std::mem;
@@ -9,7 +9,9 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::vocabulary::{self, builtin};
-use super::{Axis, Block, Callee, Declaration, Definition, MAX_WORDS, Node, NodeKind, Tree};
+use super::{
+    Axis, Block, Callee, Declaration, Definition, Loop, MAX_WORDS, Node, NodeKind, Rounds, Tree,
+};
 use crate::diagnostic::{Code, Error, Result, Site, count, excerpt};
 use crate::syntax::{self, MAX_DEPTH, Name, Operand, Spanned, Word};
 use crate::words::Rule;
@@ -67,7 +69,7 @@ enum Level {
 /// What opened a scope.
 enum Delimiter {
     Map(Vec<Spanned<Name>>),
-    Times(Spanned<Block>),
+    Loop(Rounds),
 }
 
 /// A scope that is open, with the cursor to go back to.
@@ -105,7 +107,7 @@ impl Lowering<'_> {
             let at_top = level == Level::Program && stack.is_empty();
             self.words = self.words.saturating_add(1);
             let kind = match word {
-                Word::Map(_) | Word::Times(_) => {
+                Word::Map(_) | Word::Times(_) | Word::Fold(_) | Word::Scan(_) => {
                     let delimiter = self.delimiter(word, &site)?;
                     self.enter(1, &site)?;
                     stack.push(Scope { outer: mem::take(&mut cursor), delimiter, site });
@@ -129,7 +131,7 @@ impl Lowering<'_> {
                 Word::End if !is_sound => continue,
                 Word::End => Err(site
                     .error(Code::Scope, "has no `DEF` to close", "here")
-                    .help("`MAP` and `TIMES` are closed by `RET`")),
+                    .help("`MAP` and loops are closed by `RET`")),
                 Word::Def(name, parameters) => {
                     self.definition(name, parameters, &site, words)?;
                     if at_top {
@@ -145,7 +147,9 @@ impl Lowering<'_> {
                     }
                     Err(error) => Err(error),
                 },
-                Word::Out(_) if !at_top => Err(not_at_top("OUT", &site)),
+                Word::Out(_) if level != Level::Program => Err(site
+                    .error(Code::Scope, "cannot stand in an operand or a definition", "here")
+                    .help("write it after the call, or name the value with `AS` and give it out later")),
                 Word::Out(name) => self.take("result", &name, &site).map(|()| NodeKind::Out(name)),
                 Word::Swap => Ok(NodeKind::Transpose),
                 Word::Rot => Ok(NodeKind::Roll(Spanned { value: Axis::Position(2), span })),
@@ -212,16 +216,22 @@ impl Lowering<'_> {
     }
 
     fn delimiter(&mut self, word: Word, site: &Site) -> Result<Delimiter> {
-        Ok(match word {
-            Word::Times(operands) => {
-                Delimiter::Times(self.only_operand(operands, site, "TIMES(n)")?)
-            }
-            Word::Map(operands) => Delimiter::Map(self.names(
+        let mut stepped = |operands: Vec<Operand>| {
+            let keyword = site.word().to_uppercase();
+            self.names(
                 operands,
                 site,
-                "name the array first: `… AS y`, then `MAP(y)`",
-            )),
-            _ => unreachable!("only these two open a scope"),
+                &format!("name the array first: `… AS y`, then `{keyword}(y)`"),
+            )
+        };
+        Ok(match word {
+            Word::Map(operands) => Delimiter::Map(stepped(operands)),
+            Word::Fold(operands) => Delimiter::Loop(Rounds::Fold(stepped(operands))),
+            Word::Scan(operands) => Delimiter::Loop(Rounds::Scan(stepped(operands))),
+            Word::Times(operands) => {
+                Delimiter::Loop(Rounds::Count(self.only_operand(operands, site, "TIMES(n)")?))
+            }
+            _ => unreachable!("only these open a scope"),
         })
     }
 
@@ -235,11 +245,11 @@ impl Lowering<'_> {
         self.depth -= 1;
         let (body, close) = (mem::replace(cursor, scope.outer), closer.map(Site::span));
         let kind = match scope.delimiter {
-            Delimiter::Times(count) => NodeKind::Loop { count, body, until, close },
+            Delimiter::Loop(rounds) => NodeKind::Loop(Loop { rounds, body, until, close }),
             Delimiter::Map(with) => {
                 if let Some(closer) = closer.filter(|_| until.is_some()) {
                     let error = closer
-                        .error(Code::Scope, "closes only a `TIMES`", "here")
+                        .error(Code::Scope, "closes only a loop", "here")
                         .label(scope.site.span(), "this is still open");
                     self.report(error.help("close the `MAP` with `RET` first"));
                 }
@@ -432,7 +442,7 @@ fn unopened(site: &Site, level: Level) -> Error {
         Level::Definition => "in this definition",
         Level::Operand => "in this operand",
     };
-    site.error(Code::Scope, "has nothing to close", format!("no `MAP` or `TIMES` is open {place}"))
+    site.error(Code::Scope, "has nothing to close", format!("no `MAP` or loop is open {place}"))
 }
 
 fn not_at_top(keyword: &str, site: &Site) -> Error {

@@ -39,13 +39,23 @@ pub struct Node {
 }
 
 impl Node {
+    /// Where a trace shows its result: at the word itself, or at the one that closes its scope, if there is one.
+    pub fn last_word(&self) -> Option<Span> {
+        if let NodeKind::Map { close, .. } | NodeKind::Loop(Loop { close, .. }) = &self.kind {
+            *close
+        } else {
+            Some(self.whole_span())
+        }
+    }
+
     /// The word and its operands, without the closing parenthesis.
     pub fn whole_span(&self) -> Span {
         let last = match &self.kind {
             NodeKind::Roll(axis) => Some(axis.span),
             NodeKind::Permute(axes) => axes.last().map(|axis| axis.span),
             NodeKind::Map { with, .. } => with.last().map(|name| name.span),
-            NodeKind::Loop { count, .. } => Some(count.span),
+            NodeKind::Loop(Loop { rounds: Rounds::Count(count), .. }) => Some(count.span),
+            NodeKind::Loop(own) => own.stepped().last().map(|name| name.span),
             NodeKind::Apply { operands, .. } => operands.last().map(|operand| operand.span),
             _ => None,
         };
@@ -65,12 +75,7 @@ pub enum NodeKind {
         body: Block,
         close: Option<Span>,
     },
-    Loop {
-        count: Spanned<Block>,
-        body: Block,
-        until: Option<Spanned<Block>>,
-        close: Option<Span>,
-    },
+    Loop(Loop),
     Apply {
         callee: Callee,
         operands: Vec<Spanned<Block>>,
@@ -80,6 +85,53 @@ pub enum NodeKind {
     Out(Name),
     Name(Name),
     Literal(Literal),
+}
+
+#[derive(Debug)]
+pub struct Loop {
+    pub rounds: Rounds,
+    pub body: Block,
+    pub until: Option<Spanned<Block>>,
+    pub close: Option<Span>,
+}
+
+#[derive(Debug)]
+pub enum Rounds {
+    /// `TIMES(n)`.
+    Count(Spanned<Block>),
+    /// One for each slice of the named arrays. The loop gives its last target.
+    Fold(Vec<Spanned<Name>>),
+    /// The same, and it gives the target of every round.
+    Scan(Vec<Spanned<Name>>),
+}
+
+impl Loop {
+    /// The arrays that it steps through.
+    pub fn stepped(&self) -> &[Spanned<Name>] {
+        match &self.rounds {
+            Rounds::Count(_) => &[],
+            Rounds::Fold(names) | Rounds::Scan(names) => names,
+        }
+    }
+
+    fn steps_through(&self, name: &Name) -> bool {
+        self.stepped().iter().any(|own| own.value == *name)
+    }
+
+    /// The outer names that its own words may rebind, in the order of their first `AS`.
+    pub fn rebound(&self) -> Vec<&Name> {
+        let mut seen = rustc_hash::FxHashSet::default();
+        let names = self.body.iter().flat_map(|node| {
+            if let NodeKind::Let(name) = &node.kind {
+                vec![name]
+            } else if let NodeKind::Loop(inner) = &node.kind {
+                stacker::maybe_grow(64 << 10, 1 << 20, || inner.rebound())
+            } else {
+                Vec::new()
+            }
+        });
+        names.filter(|&name| !self.steps_through(name) && seen.insert(name)).collect()
+    }
 }
 
 #[derive(Debug)]
@@ -109,17 +161,6 @@ pub struct Definition {
     pub depth: usize,
 }
 
-/// The outer names that a loop's own words may rebind, in the order of their first `AS`.
-pub fn rebound(body: &Block) -> Vec<&Name> {
-    let mut seen = rustc_hash::FxHashSet::default();
-    let names = body.iter().flat_map(|node| match &node.kind {
-        NodeKind::Let(name) => vec![name],
-        NodeKind::Loop { body, .. } => stacker::maybe_grow(64 << 10, 1 << 20, || rebound(body)),
-        _ => Vec::new(),
-    });
-    names.filter(|&name| seen.insert(name)).collect()
-}
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mention {
     Read,
@@ -137,9 +178,14 @@ pub fn first_mention(body: &Block, name: &Name) -> Option<Mention> {
             Some(Mention::Read)
         }
         NodeKind::Map { body, .. } => read_in(body),
-        NodeKind::Loop { count, body, until, .. } => read_in(&count.value)
-            .or_else(|| read_in(body))
-            .or_else(|| read_in(&until.as_ref().filter(|_| within(body).is_none())?.value)),
+        NodeKind::Loop(own) if own.steps_through(name) => Some(Mention::Read),
+        NodeKind::Loop(Loop { rounds, body, until, .. }) => {
+            let count =
+                if let Rounds::Count(count) = rounds { read_in(&count.value) } else { None };
+            count
+                .or_else(|| read_in(body))
+                .or_else(|| read_in(&until.as_ref().filter(|_| within(body).is_none())?.value))
+        }
         NodeKind::Apply { operands, .. } => {
             operands.iter().find_map(|operand| read_in(&operand.value))
         }

@@ -2,8 +2,9 @@
 
 use std::fmt::{self, Formatter};
 
-use super::{Axis, Block, Callee, NodeKind, Tree};
+use super::{Axis, Block, Callee, NodeKind, Rounds, Tree};
 use crate::diagnostic::excerpt;
+use crate::syntax::{Name, Spanned};
 
 impl fmt::Display for Axis {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -23,6 +24,10 @@ impl fmt::Display for Tree {
     }
 }
 
+fn listed(names: &[Spanned<Name>]) -> String {
+    names.iter().map(|name| format!(" {}", name.value)).collect()
+}
+
 fn block(f: &mut Formatter<'_>, nodes: &Block, depth: usize) -> fmt::Result {
     let indent = "  ".repeat(depth);
     let part = |f: &mut Formatter<'_>, title: &str, nodes: &Block| {
@@ -40,18 +45,20 @@ fn block(f: &mut Formatter<'_>, nodes: &Block, depth: usize) -> fmt::Result {
                 axes.iter().map(|axis| format!(" {}", axis.value)).collect::<String>()
             )?,
             NodeKind::Map { with, body, .. } => {
-                writeln!(
-                    f,
-                    "map{}",
-                    with.iter().map(|name| format!(" {}", name.value)).collect::<String>()
-                )?;
+                writeln!(f, "map{}", listed(with))?;
                 block(f, body, depth + 1)?;
             }
-            NodeKind::Loop { count, body, until, .. } => {
-                writeln!(f, "loop")?;
-                part(f, "count", &count.value)?;
-                part(f, "body", body)?;
-                until.iter().try_for_each(|until| part(f, "until", &until.value))?;
+            NodeKind::Loop(own) => {
+                match &own.rounds {
+                    Rounds::Count(count) => {
+                        writeln!(f, "loop")?;
+                        part(f, "count", &count.value)?;
+                    }
+                    Rounds::Fold(names) => writeln!(f, "fold{}", listed(names))?,
+                    Rounds::Scan(names) => writeln!(f, "scan{}", listed(names))?,
+                }
+                part(f, "body", &own.body)?;
+                own.until.iter().try_for_each(|until| part(f, "until", &until.value))?;
             }
             NodeKind::Apply { callee, operands } => {
                 let verb = if matches!(callee, Callee::Defined(_)) { "call" } else { "apply" };

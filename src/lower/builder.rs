@@ -102,13 +102,33 @@ impl<'a> Builder<'a> {
 
     /// The schedule, which ends early if a question had no answer.
     pub fn finish(self, results: Lowered<Vec<Option<Held>>>) -> Result<Schedule> {
-        match results {
-            Ok(results) => Ok(Schedule { steps: self.steps, results, peak: self.peak }),
-            Err(Halt::Unanswered) => {
-                Ok(Schedule { steps: self.steps, results: Vec::new(), peak: self.peak })
-            }
-            Err(Halt::Failed(error)) => Err(error),
-        }
+        let results = match results {
+            Ok(results) => results,
+            Err(Halt::Unanswered) => Vec::new(),
+            Err(Halt::Failed(error)) => return Err(error),
+        };
+        let leftovers =
+            self.in_use.iter().copied().filter(|&register| !self.is_reused(register)).collect();
+        Ok(Schedule { steps: self.steps, results, leftovers, peak: self.peak })
+    }
+
+    /// Whether a later round will look for a result in this register, where the first round left it.
+    fn is_reused(&self, register: Register) -> bool {
+        matches!(self.role, Role::Round { .. }) && self.registers[register].is_invariant
+    }
+
+    /// Those of `registers` that neither a later round nor any of the `wanted` nodes has a use for.
+    fn unneeded(&self, registers: &[Register], wanted: &FxHashSet<NodeId>) -> Vec<Register> {
+        let leaves = wanted.iter().filter_map(|&id| self.graph[id].leaf());
+        let needed: FxHashSet<Register> = leaves.flat_map(Leaf::registers).collect();
+        let is_unneeded =
+            |register: &Register| !needed.contains(register) && !self.is_reused(*register);
+        registers.iter().copied().filter(is_unneeded).collect()
+    }
+
+    /// Those of `registers` that nothing live leads to.
+    pub fn spent(&self, registers: &[Register]) -> Vec<Register> {
+        self.unneeded(registers, &self.wanted(|_| false))
     }
 
     /// Whether this is the whole program, which runs once. Nested schedules run again and again.
@@ -306,6 +326,7 @@ impl<'a> Builder<'a> {
         let leaves = leaves.collect();
 
         kept.iter().for_each(|&slot| plan.slots[slot].last_use = None);
+        self.hand_over(&mut plan, &results, &wanted);
         let peak = plan.peak(f64::INFINITY).0;
         let workspace = plan.jobs.iter().map(|job| job.workspace).fold(0.0, f64::max);
         (plan.results, plan.spare) =
@@ -317,6 +338,20 @@ impl<'a> Builder<'a> {
         }
         settled.into_iter().zip(into).for_each(|(id, register)| self.settle(id, register));
         leaves
+    }
+
+    /// Lets each update in `plan` take its array out of its register, unless that is a result or is `wanted` later.
+    fn hand_over(&self, plan: &mut Plan, results: &[Place], wanted: &FxHashSet<NodeId>) {
+        for slot in plan.jobs.iter().filter_map(schedule::Job::updates) {
+            let Some((register, _)) = plan.slots[slot].source else { continue };
+            let is_result = |place: &Place| {
+                plan.slots[place.slot].source.is_some_and(|source| source.0 == register)
+            };
+            if !results.iter().any(is_result) && !self.unneeded(&[register], wanted).is_empty() {
+                plan.slots[slot].last_use =
+                    plan.jobs.iter().rposition(|job| job.reads.contains(&slot));
+            }
+        }
     }
 
     /// Makes `id` the array that a register holds.
@@ -347,18 +382,8 @@ impl<'a> Builder<'a> {
     /// Frees the registers that nothing live leads to, and returns the nodes that may still be used.
     pub fn release(&mut self) -> FxHashSet<NodeId> {
         let wanted = self.wanted(|_| false);
-        let needed: FxHashSet<Register> = wanted
-            .iter()
-            .filter_map(|&id| self.graph[id].leaf())
-            .flat_map(Leaf::registers)
-            .collect();
-        // A later round will look for an invariant result where the first left it.
-        let is_round = matches!(self.role, Role::Round { .. });
-        let is_free = |register: &mut Register| {
-            let is_reused = is_round && self.registers[*register].is_invariant;
-            !needed.contains(register) && !is_reused
-        };
-        let freed: Vec<Register> = self.in_use.extract_if(.., is_free).collect();
+        let freed = self.unneeded(&self.in_use, &wanted);
+        self.in_use.retain(|register| freed.binary_search(register).is_err());
         freed.iter().for_each(|&register| self.weigh(register, 0.0));
         if !freed.is_empty() {
             self.push(Action::Free(freed), &[]);

@@ -7,58 +7,16 @@ use rustc_hash::FxHashMap;
 
 use super::blocks::{Store, positions, scalar, store};
 use super::builder::{Builder, Lowered};
-use super::picks;
+use super::liveness::Liveness;
 use super::reduce::Reducing;
 use super::sparse::Forms;
+use super::{picks, update};
 use crate::array::Dims;
-use crate::check::{Checked, Op, ROOT, ScopeId, Size, ValueId};
+use crate::check::{Checked, Op, ScopeId, Size, ValueId};
 use crate::graph::NodeId;
 use crate::kernels::{Binary, Scalar};
 use crate::ops::{self, Affine, Reduction, Routine};
 use crate::schedule::{Action, Held};
-
-/// Where each value is computed, and how long it is needed.
-pub struct Liveness {
-    /// The values that the program, and each loop, computes itself.
-    pub regions: Vec<Vec<ValueId>>,
-    /// For each value, the last one that needs it.
-    last_uses: Vec<ValueId>,
-}
-
-/// The innermost loop that a value changes in.
-pub fn region(checked: &Checked, id: ValueId) -> ScopeId {
-    checked.values[id]
-        .varies
-        .iter()
-        .copied()
-        .rfind(|&scope| !checked.scopes[scope].is_map)
-        .unwrap_or(ROOT)
-}
-
-impl Liveness {
-    pub fn of(checked: &Checked) -> Self {
-        let (mut regions, mut last_uses) =
-            (vec![Vec::new(); checked.scopes.len()], vec![0; checked.values.len()]);
-        for (id, _) in checked.uses().into_iter().enumerate().filter(|&(_, uses)| uses > 0) {
-            let own = region(checked, id);
-            regions[own].push(id);
-            for needed in checked.needs(id) {
-                // What a loop takes from outside is needed until the loop is done.
-                let outer = region(checked, needed);
-                let capturing = checked.values[id]
-                    .varies
-                    .iter()
-                    .find(|&&scope| scope > outer && !checked.scopes[scope].is_map);
-                let user = capturing
-                    .map_or(Some(id), |&scope| checked.scopes[scope].result)
-                    .unwrap_or(usize::MAX);
-                last_uses[needed] = last_uses[needed].max(user);
-            }
-        }
-        checked.outputs.iter().for_each(|output| last_uses[output.value] = usize::MAX);
-        Self { regions, last_uses }
-    }
-}
 
 pub struct Lifter<'a> {
     pub checked: &'a Arc<Checked>,
@@ -68,8 +26,8 @@ pub struct Lifter<'a> {
     nodes: FxHashMap<ValueId, NodeId>,
     /// The scalars whose values are known.
     pub lengths: FxHashMap<ValueId, i64>,
-    /// What each loop that has run left behind.
-    pub finals: FxHashMap<ScopeId, Vec<NodeId>>,
+    /// The results of the loops that have run.
+    pub finals: FxHashMap<ValueId, NodeId>,
 }
 
 impl<'a> Lifter<'a> {
@@ -253,12 +211,7 @@ impl<'a> Lifter<'a> {
             }
             Op::Require(_) => Ok(self.node(value.args[0])),
             Op::Loop(scope) => self.repeat(scope, id),
-            Op::Final(k) => {
-                let Op::Loop(scope) = checked.values[value.args[0]].op else {
-                    unreachable!("a final value comes from a loop")
-                };
-                Ok(self.finals[&scope][k])
-            }
+            Op::Final(_) | Op::Rounds | Op::Collected(_) => Ok(self.finals[&id]),
             Op::Positions => {
                 self.prune(id);
                 let positions = positions(&mut self.builder, self.nodes[&value.args[0]])?;
@@ -268,6 +221,7 @@ impl<'a> Lifter<'a> {
                 }
                 Ok(positions)
             }
+            Op::Slice(scope) if !checked.scopes[scope].is_map => Ok(self.node(id)),
             Op::Coerce | Op::Slice(_) => Ok(self.node(value.args[0])),
             Op::Map(scope) => {
                 let mut frame = self.frame(id);
@@ -285,6 +239,7 @@ impl<'a> Lifter<'a> {
             | Op::Diagonal
             | Op::Iota
             | Op::Gather
+            | Op::Put
             | Op::Concat
             | Op::Elementwise(_)
             | Op::Reduce(_)
@@ -368,6 +323,7 @@ impl<'a> Lifter<'a> {
             Op::Flatten => builder.graph.flatten(first, top, 2),
             Op::Iota => builder.graph.iota(shape[0]),
             Op::Gather => picks::gather(builder, forms, first, top, args[1])?,
+            Op::Put => update::put(builder, forms, top, [first, args[1], args[2]])?,
             Op::Concat if let Some(sparse) = forms.concat(builder, args, top)? => sparse,
             Op::Concat => builder.graph.concat(args, top),
             Op::Elementwise(operation) => builder.graph.elementwise(operation, args),
@@ -443,6 +399,8 @@ impl<'a> Lifter<'a> {
             | Op::Carried(..)
             | Op::Loop(_)
             | Op::Final(_)
+            | Op::Rounds
+            | Op::Collected(_)
             | Op::Coerce
             | Op::Positions => {
                 unreachable!("{:?} is lifted without its arguments' frames", value.op)

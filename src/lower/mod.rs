@@ -3,8 +3,8 @@
 //! It is a pure function of the program, of how its inputs are stored, of the [`Target`], and of the answers to
 //! what it observes. It never holds an array. Each part calls only those below it:
 //!
-//! - `lift` turns each checked value into a node of a graph, and `loops` gives each loop a schedule of its own.
-//! - `reduce`, `picks` and `select` choose how reductions, gathers and quantiles are done.
+//! - `lift` turns each checked value into a node of a graph, and `loops` and `round` give each loop a schedule of its own.
+//! - `reduce`, `picks`, `select` and `update` choose how reductions, gathers, quantiles and `:put` are done.
 //! - `sparse` gives operations on sparse matrices their sparse forms.
 //! - `blocks` stores nodes: at once if they fit, and otherwise in passes over blocks.
 //! - `builder` adds the steps, and keeps count of registers and memory.
@@ -14,18 +14,22 @@
 mod blocks;
 mod builder;
 mod lift;
+mod liveness;
 mod loops;
 mod picks;
 mod reduce;
+mod round;
 mod rows;
 mod select;
 mod sparse;
+mod update;
 
 use std::sync::Arc;
 
 use self::blocks::Store;
 use self::builder::{Builder, Role};
-use self::lift::{Lifter, Liveness};
+use self::lift::Lifter;
+use self::liveness::Liveness;
 use crate::array::{Dims, Layout, Region};
 use crate::check::{Checked, ROOT};
 use crate::diagnostic::{Result, Site, Span};

@@ -52,6 +52,9 @@ pub enum Routine {
     ArgSort(usize),
     /// What sorting would put at the positions in the second argument, a vector.
     Ranks(usize),
+    /// The first argument, with the slices of the third at the positions in the second, where the last wins. It works
+    /// in place if nothing else needs the first.
+    Put(usize),
     /// The eigenvalues in the first row, and then the eigenvectors if there are more rows.
     Eigen {
         epsilon: ElementType,
@@ -129,6 +132,7 @@ impl Routine {
             Self::Sort(_) => "sort",
             Self::ArgSort(_) => "sorting order",
             Self::Ranks(_) => "partial sort",
+            Self::Put(_) => "update",
             Self::Eigen { .. } => "eigendecomposition",
             Self::Solve => "linear solution",
             Self::Segments(_) => "reduction of each sparse row",
@@ -143,7 +147,8 @@ impl Routine {
         match self {
             Self::Product => true,
             Self::Sort(_) | Self::ArgSort(_) | Self::Ranks(_) => k == 0,
-            Self::Eigen { .. }
+            Self::Put(_)
+            | Self::Eigen { .. }
             | Self::Solve
             | Self::Closure
             | Self::BooleanProduct
@@ -164,7 +169,7 @@ impl Routine {
             Self::Eigen { .. } => 5.0 * matrix() * size,
             Self::Solve => 4.0 * matrix() * size,
             Self::Closure | Self::BooleanProduct => 3.0 * matrix() / 8.0,
-            Self::Product | Self::Segments(_) | Self::SparseProduct => 0.0,
+            Self::Product | Self::Put(_) | Self::Segments(_) | Self::SparseProduct => 0.0,
         }
     }
 }

@@ -55,9 +55,11 @@ impl Op {
             Self::Routine(routine) => match routine {
                 Routine::Product => all_but(rank - 1 - k, Read::Reduced(0)),
                 Routine::Ranks(axis) if k == 1 => axes.map(|_| Read::Lane(Some(*axis))).collect(),
-                Routine::Sort(axis) | Routine::ArgSort(axis) | Routine::Ranks(axis) => {
-                    all_but(*axis, Read::Lane(Some(*axis)))
-                }
+                Routine::Put(axis) if k > 0 => all_but(*axis, Read::Lane(None)),
+                Routine::Sort(axis)
+                | Routine::ArgSort(axis)
+                | Routine::Ranks(axis)
+                | Routine::Put(axis) => all_but(*axis, Read::Lane(Some(*axis))),
                 Routine::Eigen { .. }
                 | Routine::Solve
                 | Routine::Closure
@@ -88,9 +90,10 @@ impl Op {
             Self::Scatter(_, axis) | Self::Scan(_, axis) => *axis..axis + 1,
             Self::Routine(routine) => match routine {
                 Routine::Product => 0..0,
-                Routine::Sort(axis) | Routine::ArgSort(axis) | Routine::Ranks(axis) => {
-                    *axis..axis + 1
-                }
+                Routine::Sort(axis)
+                | Routine::ArgSort(axis)
+                | Routine::Ranks(axis)
+                | Routine::Put(axis) => *axis..axis + 1,
                 Routine::Eigen { .. }
                 | Routine::Solve
                 | Routine::Closure

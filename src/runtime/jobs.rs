@@ -1,6 +1,6 @@
 //! Runs a plan's jobs in order, and holds each result only while it is needed.
 
-use super::{Address, Frame, Settings, matrices, product, sort, tiles};
+use super::{Address, Frame, Settings, matrices, product, sort, tiles, update};
 use crate::array::{Array, Dims};
 use crate::diagnostic::Result;
 use crate::kernels::{Block, Plane, Reducer};
@@ -65,6 +65,9 @@ pub fn run_plan(
         Some(array.clone())
     });
     let slots = &mut Slots(sources.collect());
+    let spent =
+        plan.slots.iter().filter(|slot| slot.last_use.is_some()).filter_map(|slot| slot.source);
+    spent.for_each(|(register, _)| frame.put(register, None));
     // No job is needed to fill an empty slot.
     for (slot, array) in
         plan.slots.iter().zip(&mut slots.0).filter(|(slot, _)| slot.shape.contains(&0))
@@ -73,6 +76,10 @@ pub fn run_plan(
     }
     for (number, job) in plan.jobs.iter().enumerate() {
         settings.check_interrupt()?;
+        if let Work::Routine(Routine::Put(_), places) = &job.work {
+            let is_last_use = plan.slots[places[0].slot].last_use == Some(number);
+            slots.0[job.writes[0]] = Some(update::own_copy(slots, places, is_last_use)?);
+        }
         for &slot in &job.writes {
             if slots.0[slot].is_none() {
                 let array = Array::blank(plan.slots[slot].element, &plan.slots[slot].shape);
@@ -113,14 +120,14 @@ fn run_routine(
     settings: &Settings,
 ) -> Result<()> {
     let mut out = slots.0[job.writes[0]].take().expect("the result was just allocated");
-    let first = slots.strided(&places[0]);
+    let first = || slots.strided(&places[0]);
     match routine {
-        Routine::Product => product::run(&first, &slots.strided(&places[1]), &mut out, settings)?,
+        Routine::Product => product::run(&first(), &slots.strided(&places[1]), &mut out, settings)?,
         Routine::Sort(axis) => {
-            sort::run(&first, axis, &sort::Wanted::Values, lanes, &mut out, settings)
+            sort::run(&first(), axis, &sort::Wanted::Values, lanes, &mut out, settings)
         }
         Routine::ArgSort(axis) => {
-            sort::run(&first, axis, &sort::Wanted::Order, lanes, &mut out, settings)
+            sort::run(&first(), axis, &sort::Wanted::Order, lanes, &mut out, settings)
         }
         Routine::Ranks(axis) => {
             let ranks = slots
@@ -129,7 +136,10 @@ fn run_routine(
                 .iter()
                 .map(|&rank| rank as usize)
                 .collect();
-            sort::run(&first, axis, &sort::Wanted::Ranks(ranks), lanes, &mut out, settings);
+            sort::run(&first(), axis, &sort::Wanted::Ranks(ranks), lanes, &mut out, settings);
+        }
+        Routine::Put(axis) => {
+            update::put(&mut out, axis, &slots.packed(&places[1]), &slots.packed(&places[2]))
         }
         Routine::Segments(reducer) => segments(
             reducer,

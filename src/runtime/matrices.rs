@@ -64,6 +64,7 @@ pub fn run(
                 | Routine::Sort(_)
                 | Routine::ArgSort(_)
                 | Routine::Ranks(_)
+                | Routine::Put(_)
                 | Routine::Segments(_)
                 | Routine::SparseProduct => {
                     unreachable!("{routine:?} does not work matrix by matrix")

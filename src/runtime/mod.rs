@@ -2,6 +2,7 @@
 
 mod frame;
 mod jobs;
+mod loops;
 mod matrices;
 mod observe;
 mod passes;
@@ -13,6 +14,7 @@ mod sort;
 mod steps;
 mod tiles;
 mod units;
+mod update;
 
 pub use frame::{Datum, Frame};
 pub use patterns::size_of_pattern;

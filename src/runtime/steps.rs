@@ -4,7 +4,7 @@ use super::jobs::run_plan;
 use super::{Datum, Frame, Run, patterns, picks};
 use crate::array::{Sink, release_idle_memory};
 use crate::diagnostic::Result;
-use crate::schedule::{Action, Held, Loop, Step};
+use crate::schedule::{Action, Step};
 
 impl Run<'_, '_> {
     pub(super) fn sink(&mut self, number: usize) -> &mut dyn Sink {
@@ -37,7 +37,7 @@ impl Run<'_, '_> {
             }
             Action::Pass(pass) => self.pass(pass, frame)?,
             Action::Loop(rounds) => {
-                stacker::maybe_grow(256 << 10, 2 << 20, || self.repeat(rounds, frame))?
+                stacker::maybe_grow(256 << 10, 2 << 20, || self.repeat(rounds, frame, &afford))?
             }
             // Whoever follows the schedule asks, since the answer says which steps come next.
             Action::Observe { .. } => {}
@@ -46,36 +46,6 @@ impl Run<'_, '_> {
             }
         }
         settings.target.memory.into_iter().for_each(release_idle_memory);
-        Ok(())
-    }
-
-    fn repeat(
-        &mut self,
-        Loop { rounds, captures, starts, body, finals }: &Loop,
-        frame: &mut Frame,
-    ) -> Result<()> {
-        let mut inner = frame.capture(captures);
-        let carried = |k: usize| Held {
-            array: captures.len() + 2 * k,
-            pattern: Some(captures.len() + 2 * k + 1),
-        };
-        let mut state: Vec<_> = starts.iter().map(|&start| frame.parts(start)).collect();
-        let mut before = None;
-        for round in 0..*rounds {
-            self.settings.check_interrupt()?;
-            self.settings.report(round, *rounds);
-            state.drain(..).enumerate().for_each(|(k, value)| inner.put_value(carried(k), value));
-            let schedule = self.unit(body, &mut inner, before.take())?;
-            let schedule = before.insert(schedule);
-            state.extend(schedule.results.iter().flatten().map(|&held| inner.parts(held)));
-            let condition =
-                state.drain(starts.len()..).next().and_then(|(condition, _)| condition.first());
-            if condition.is_some_and(|holds| !holds.is_zero()) {
-                break;
-            }
-        }
-        self.settings.report(*rounds, *rounds);
-        finals.iter().zip(state).for_each(|(&into, value)| frame.put_value(into, value));
         Ok(())
     }
 }

@@ -12,6 +12,7 @@ use super::cost::{
     DEEPEST_LOOK, LARGER_TO_SAVE_MEMORY, MOST_COPIES, ROW, STORING, WHOLE, WHOLE_TO_SAVE_MEMORY,
 };
 use super::guards::guards;
+use super::order::in_order;
 use super::plan::Slot;
 use super::stage::{Access, Axes, Axis, Role, Stage, Statement, StatementKind, members};
 use super::verify::verify;
@@ -567,23 +568,4 @@ fn stage_over(shape: &[usize], folded: &[usize]) -> (Stage, Index) {
         .map(|(dimension, &length)| new_axis(&mut stage, length, role(dimension)))
         .collect();
     (stage, index)
-}
-
-/// The jobs in their order, except that each waits for those that write what it reads.
-fn in_order(jobs: Vec<Job>, slots: usize) -> Vec<Job> {
-    let mut writers: Vec<SmallVec<[usize; 1]>> = vec![SmallVec::new(); slots];
-    for (number, job) in jobs.iter().enumerate() {
-        job.writes.iter().for_each(|&slot| writers[slot].push(number));
-    }
-    let mut pending: Vec<usize> = (0..jobs.len()).rev().collect();
-    let mut waiting: Vec<Option<Job>> = jobs.into_iter().map(Some).collect();
-    let mut ordered = Vec::with_capacity(waiting.len());
-    while let Some(&number) = pending.last() {
-        let reads = waiting[number].iter().flat_map(|job| &job.reads);
-        match reads.flat_map(|&slot| &writers[slot]).find(|&&writer| waiting[writer].is_some()) {
-            Some(&writer) => pending.push(writer),
-            None => ordered.extend(pending.pop().and_then(|number| waiting[number].take())),
-        }
-    }
-    ordered
 }

@@ -11,6 +11,8 @@ mod calls;
 mod cost;
 mod fuse;
 mod guards;
+mod loops;
+mod order;
 mod pass;
 mod pattern;
 mod plan;
@@ -26,6 +28,7 @@ pub use budget::Target;
 pub use calls::{Call, Parameter, TileCalls};
 pub use cost::LAST_LEVEL_CACHE;
 pub use fuse::plan;
+pub use loops::{Collected, Loop};
 pub use pass::{Cut, CutAxis, Destination, Pass, PassOutput};
 pub use pattern::{Lines, PatternOp, PatternStep};
 pub use plan::{Job, Place, Plan, SlotId, Work};
@@ -42,6 +45,8 @@ pub struct Schedule {
     pub steps: Vec<Step>,
     /// Where each result ends up, unless it is written to a sink.
     pub results: Vec<Option<Held>>,
+    /// In a loop's body: the registers that a round leaves filled, and that the next has no use for.
+    pub leftovers: Vec<Register>,
     /// The most bytes that its registers and plans hold at once.
     pub peak: f64,
 }
@@ -121,16 +126,6 @@ pub enum PickMethod {
     Direct,
     /// They are sorted into a temporary file first, this many at a time. The new file has the picks on top.
     Shuffle { slices: usize },
-}
-
-pub struct Loop {
-    pub rounds: usize,
-    /// The body's first registers. Each carried value has the next two, for its array and its pattern.
-    pub captures: Vec<Register>,
-    pub starts: Vec<Held>,
-    /// Gives the next round's values and then, if the loop has one, its condition.
-    pub body: Unit,
-    pub finals: Vec<Held>,
 }
 
 /// What planning needs to know of a value.
@@ -259,10 +254,10 @@ impl Action {
             Self::Densify { matrix, .. } => matrix.registers().collect(),
             Self::Pick { file, positions, .. } => [*file, *positions].into_iter().collect(),
             Self::Pass(pass) => pass.captures.iter().copied().collect(),
-            Self::Loop(Loop { captures, starts, .. }) => captures
+            Self::Loop(Loop { captures, starts, stepped, .. }) => captures
                 .iter()
                 .copied()
-                .chain(starts.iter().flat_map(|start| start.registers()))
+                .chain(starts.iter().chain(stepped).flat_map(|start| start.registers()))
                 .collect(),
             Self::Observe { question, .. } => match question {
                 Question::Scalar(register)

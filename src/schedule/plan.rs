@@ -28,7 +28,7 @@ pub struct Slot {
     pub element: ElementType,
     pub shape: Dims<usize>,
     pub source: Option<(Register, Part)>,
-    /// The last job that uses it, unless it outlives the plan.
+    /// The last job that uses it, unless it outlives the plan. If it comes from a register, that is then emptied.
     pub last_use: Option<usize>,
     /// Whether the job that fills it may be skipped.
     pub is_guarded: bool,
@@ -60,6 +60,17 @@ pub struct Job {
     pub site: Site,
 }
 
+impl Job {
+    /// The slot that it would rather change in place than copy.
+    pub fn updates(&self) -> Option<SlotId> {
+        if let Work::Routine(Routine::Put(_), places) = &self.work {
+            Some(places[0].slot)
+        } else {
+            None
+        }
+    }
+}
+
 pub enum Work {
     Stage(Tiled),
     Routine(Routine, SmallVec<[Place; 2]>),
@@ -82,7 +93,7 @@ impl Plan {
                 .reads
                 .iter()
                 .map(|&slot| &self.slots[slot])
-                .filter(|slot| slot.last_use == Some(number));
+                .filter(|slot| slot.source.is_none() && slot.last_use == Some(number));
             held -= freed.map(Slot::bytes).sum::<f64>();
         }
         (peak, culprit)

@@ -4,7 +4,7 @@ use std::fmt::{self, Formatter, Write};
 
 use super::print_plan::register_name as name;
 use super::{
-    Action, Answer, Blind, Compile, Cut, Destination, Loop, Pass, PatternOp, PatternStep,
+    Action, Answer, Blind, Compile, Cut, Destination, Held, Loop, Pass, PatternOp, PatternStep,
     PickMethod, Question, Schedule, Step,
 };
 use crate::array::{Dims, Region, Stride};
@@ -74,16 +74,7 @@ impl Step {
             }
             Action::Write { array, .. } => writeln!(f, "write {} to its file", name(*array)),
             Action::Pass(pass) => pass.print(f),
-            Action::Loop(Loop { rounds, body, finals, .. }) => {
-                let finals: Vec<String> = finals.iter().map(|held| name(held.array)).collect();
-                writeln!(
-                    f,
-                    "loop: {} that give {}, each with this plan:",
-                    count(rounds, "round"),
-                    finals.join(", ")
-                )?;
-                nested(f, &*body.source, &[])
-            }
+            Action::Loop(own) => own.print(f),
             Action::Observe { answer: None, .. } if self.site.word().is_empty() => {
                 writeln!(f, "the rest is planned once its inputs are read")
             }
@@ -119,6 +110,24 @@ impl Question {
             Self::WasSorted(register) => format!("whether {} was sorted", name(*register)),
             Self::Grain { .. } => "the chunks of the output".into(),
         }
+    }
+}
+
+impl Loop {
+    fn print(&self, f: &mut dyn Write) -> fmt::Result {
+        let names =
+            |held: &[Held]| held.iter().map(|held| name(held.array)).collect::<Vec<_>>().join(", ");
+        write!(f, "loop: {}", count(self.rounds, "round"))?;
+        if !self.stepped.is_empty() {
+            write!(f, " through {}", names(&self.stepped))?;
+        }
+        write!(f, " that give {}", names(&self.finals))?;
+        for collected in &self.collected {
+            let place = if collected.is_spilled { "the temporary file " } else { "" };
+            write!(f, " and fill {place}{}", name(collected.into))?;
+        }
+        writeln!(f, ", each with this plan:")?;
+        nested(f, &*self.body.source, &[])
     }
 }
 

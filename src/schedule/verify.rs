@@ -166,6 +166,9 @@ fn routine(routine: Routine, places: &[Place], job: &Job, slots: &[Slot]) -> Res
         }
         Routine::Sort(_) | Routine::ArgSort(_) | Routine::Closure => shape(0) == out,
         Routine::Ranks(axis) => agree_but(axis, shape(0), out) && shape(1) == [out[axis]],
+        Routine::Put(axis) => {
+            shape(0) == out && agree_but(axis, shape(2), out) && *shape(1) == shape(2)[..=axis]
+        }
         Routine::Eigen { .. } => agree_but(rows, shape(0), out) && shape(0)[rows] == out[columns],
         Routine::Solve => agree_but(columns, shape(0), out) && shape(1) == out,
         Routine::Segments(_) => shape(1) == [out[0] + 1],

@@ -32,6 +32,8 @@ pub enum Word {
     Roll(Vec<Operand>),
     Map(Vec<Operand>),
     Times(Vec<Operand>),
+    Fold(Vec<Operand>),
+    Scan(Vec<Operand>),
     Ret,
     Until(Vec<Operand>),
     As(Name),

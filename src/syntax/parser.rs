@@ -195,6 +195,13 @@ fn plain(
         (Token::Assignment | Token::ForthDefinition | Token::Unknown, _) => {
             return Err(unexpected(text, span));
         }
+        // These are keywords only where a parenthesis touches them, so they are also free as names.
+        (Token::Name, Some(operands)) if spelled.eq_ignore_ascii_case("fold") => {
+            Word::Fold(operands)
+        }
+        (Token::Name, Some(operands)) if spelled.eq_ignore_ascii_case("scan") => {
+            Word::Scan(operands)
+        }
         (Token::Name, Some(_)) => {
             return Err(takes_no_operands(spelled, span)
                 .help(format!("words start with a colon: `:{}(…)`", excerpt(spelled))));

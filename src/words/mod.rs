@@ -81,6 +81,8 @@ pub enum Rule {
     At,
     Slice,
     Flatten,
+    Ravel,
+    Put,
     Split,
     Windows,
     Repeat,

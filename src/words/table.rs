@@ -30,12 +30,18 @@ const SHAPE: &[Primitive] = words! {
     "at(i)" Rule::At,
         "The slice at `i`. A negative `i` counts from the end. The dimensions of an integer array `i` replace the top."
         ["[10, 20, 30] :at(-1) => 30", "[10, 20, 30] :at([[2, 0], [1, 1]]) => [[30, 10], [20, 20]]"]
+    "put(i, v)" Rule::Put,
+        "The target with `v` in place of the slice at `i`. For a vector `i`, `v` has a slice for each position, or is repeated, and the last wins."
+        ["[[1, 2], [3, 4]] :put(-1, 9) => [[1, 2], [9, 9]]", "[0, 0, 0] :put([2, 0, 2], [5, 6, 7]) => [6, 0, 7]"]
     "slice(lo, hi?, step?)" Rule::Slice,
         "The slices from `lo` up to but not including `hi`. Negative bounds count from the end, and bounds are clamped. `step` is at least 1."
         ["[0, 1, 2, 3, 4] :slice(-2) => [3, 4]", "[0, 1, 2, 3, 4] :slice(1, 99, 2) => [1, 3]"]
     "flatten" Rule::Flatten,
         "Joins the top two dimensions: `[n][m]…` to `[n*m]…`."
         ["[[1, 2], [3, 4]] :flatten => [1, 2, 3, 4]"]
+    "ravel" Rule::Ravel,
+        "Joins all dimensions into one."
+        ["[[[1, 2]], [[3, 4]]] :ravel => [1, 2, 3, 4]", "5 :ravel => [5]"]
     "split(k)" Rule::Split,
         "Cuts the top dimension into groups: `[n]…` to `[n/k][k]…`. `k` must divide `n`."
         ["[1, 2, 3, 4, 5, 6] :split(3) => [[1, 2, 3], [4, 5, 6]]"]

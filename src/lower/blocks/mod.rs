@@ -171,8 +171,10 @@ pub fn may_spill(graph: &Graph, id: NodeId) -> bool {
 fn replace(builder: &mut Builder<'_>, id: NodeId, leaf: NodeId) -> NodeId {
     let graph = &mut builder.graph;
     graph.bounded(leaf, graph[id].bounds);
-    let is_file_for_file = graph[id].leaf().is_some() && !graph[leaf].is_array();
-    if graph[id].is_sparse || is_file_for_file || matches!(graph[id].op, Op::View(_) | Op::Flat) {
+    // Only what is computed from a file gains by being read from another.
+    let is_no_gain =
+        !graph[leaf].is_array() && (graph[id].leaf().is_some() || !graph[id].is_external);
+    if graph[id].is_sparse || is_no_gain || matches!(graph[id].op, Op::View(_) | Op::Flat) {
         return leaf;
     }
     graph.settle(id, graph[leaf].leaf().expect("it is a leaf").clone());
