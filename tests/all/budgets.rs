@@ -109,3 +109,34 @@ fn explain_shows_where_a_sparse_matrix_is_written_out() {
     assert!(plan("MAP :cumsum :max").contains("with its zeros"));
     assert!(!plan("MAP :abs :max").contains("with its zeros"));
 }
+
+#[test]
+fn a_scan_steps_through_a_file_and_collects_into_one() {
+    let (folder, mut sums) = (Folder::new(), scrambled(300_000));
+    save(&folder, "x.npy", Array::from_vec([3000, 100], sums.clone()).unwrap());
+    let columns: Vec<f64> = (0..300_000).map(|k| sums[k % 3000 * 100 + k / 3000]).collect();
+    (100..sums.len()).for_each(|k| sums[k] += sums[k - 100]);
+    let (got, plan) = within_budget(&folder, &["0 SCAN(x) :add(x)", "x=x.npy"]);
+    assert!(got == sums && plan.contains("fill the temporary file"), "{plan}");
+    assert!(within_budget(&folder, &["SWAP AS y 0 SCAN(y) y", "x.npy"]).0 == columns);
+    let until = "0 SCAN(x) :add(x) UNTIL(:at(0) :gt(1e6))";
+    let rounds = 1 + sums.chunks(100).position(|row| row[0] > 1e6).unwrap();
+    assert_eq!(within_budget(&folder, &[until, "x=x.npy"]).0, sums[..100 * rounds]);
+}
+
+#[test]
+fn a_put_streams_and_leaves_a_sparse_matrix_sparse() {
+    let (folder, mut values) = (Folder::new(), scrambled(300_000));
+    save(&folder, "x.npy", values.clone().into());
+    values[123_456] = -1.0;
+    assert!(within_budget(&folder, &[":put(123456, -1)", "x.npy"]).0 == values);
+    let rows = Program::parse(":put([0, 1000], 0) :nnz").unwrap().run([("x", ring())]).unwrap();
+    assert_eq!(rows.into_array().unwrap(), 998i64.into());
+}
+
+#[test]
+fn a_loop_that_stops_early_needs_room_only_for_the_rounds_that_ran() {
+    let program = Program::parse("TIMES(999999999999) :add(1) OUT seen UNTIL(:eq(20000))").unwrap();
+    let seen = program.run([("x", 0i64)]).unwrap().into_array().unwrap();
+    assert_eq!(seen, Vec::from_iter(1..=20_000i64).into());
+}

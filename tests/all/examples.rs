@@ -9,6 +9,9 @@ use crate::common::NO_INPUTS;
 pub const RESULTS: &[(&str, &str)] = &[
     ("kmeans", "centres = [[0.6666666666666666, 1.0], [10.0, 10.0]]\nlabels = [0, 0, 0, 1, 1, 1]"),
     ("pagerank", "[0.3725, 0.1958, 0.3941, 0.0375]"),
+    ("filter", "[1.0, 1.9, 2.71, 2.439, 2.1951, 3.9756]"),
+    ("viterbi", "states = [0, 0, 1, 1, 0]\nprobability = 0.0010886"),
+    ("training", "history = [21.0, 5.161, 1.269, 0.312, 0.077, 0.019]\nweights = [0.94, 1.99]"),
     ("attention", "[[10.0, 0.0], [1.956, 8.044], [5.0, 5.0]]"),
     ("convolution", "[[3, 2, 1, -5], [-4, 0, 0, -9], [-21, -14, -15, -29]]"),
     ("conjugate_gradients", "[1.0, 2.0, 3.0]"),

@@ -11,7 +11,7 @@ use crate::{examples, language, synced};
 fn examples() -> impl Iterator<Item = (&'static str, &'static str)> {
     let words = dimstack::vocabulary()
         .into_iter()
-        .filter(|word| !["eigenvalues", "eigenvectors", "solve"].contains(&&*word.name));
+        .filter(|word| !["eigenvalues", "eigenvectors", "solve", "bf16"].contains(&&*word.name));
     words
         .flat_map(|word| word.examples)
         .map(|example| (example.program, example.result))
@@ -95,7 +95,8 @@ fn emitted_programs_have_no_warnings() {
         .iter()
         .map(|(name, _)| format!("{}/examples/{name}.dims", env!("CARGO_MANIFEST_DIR")));
     let long = "INPUT x f32 TIMES(999999999999) :cos".to_owned();
-    for program in files.chain([all_examples().0, unused, long]) {
+    let collecting = "INPUT x [n][m]f32 MAP AS r 0 SCAN(r) :add(1) OUT a RET OUT b RET FOLD(x) OUT c UNTIL(true)".to_owned();
+    for program in files.chain([all_examples().0, unused, long, collecting]) {
         futhark(
             folder.write("p.fut", folder.run(&["emit", &program]).ok()),
             &["check", "--Werror", "p.fut"],
@@ -115,6 +116,15 @@ fn translated_text_runs() {
         (
             "ROLL(3) MAP :flatten :flatten :i32.sum RET AS a TIMES(9) a :reverse AS a UNTIL(:(\\v -> v[0] > v[1]))",
             "[76i32, 68i32]",
+        ),
+        (":flatten :flatten :flatten AS v 0 FOLD(v) v RET", "17i32"),
+        (
+            ":flatten :flatten :flatten AS v 0 SCAN(v) v :(\\a -> 2 * a) UNTIL(:(\\a -> a > 5))",
+            "[2i32, 4i32, 6i32]",
+        ),
+        (
+            "MAP :flatten :flatten AS r :i32.sum OUT sums r :i32.maximum RET OUT tops",
+            "[36i32, 108i32]\n[8i32, 17i32]",
         ),
     ] {
         folder.write(
@@ -247,4 +257,16 @@ fn each_way_of_failing_is_a_clear_error() {
         .write("a.csv", "row,col,value\n0,0,1\n")
         .run(&["run", "", "a.csv", "--futhark", "c"])
         .fails(1, &["sparse", "`:dense`"]);
+}
+
+/// A copy in each round would make such a loop quadratic.
+#[test]
+fn a_put_in_a_loop_is_emitted_without_a_copy_unless_the_old_array_is_used() {
+    let emitted = |body: &str| {
+        let program = format!("INPUT x [n]i64 INPUT i [m]i64 TIMES(2) FOLD(i) AS a {body}");
+        Folder::new().run(&["emit", &program]).ok().to_owned()
+    };
+    let in_place = emitted(":put(i, a :at(0)) :put(0, i)");
+    assert!(in_place.matches("copy ").count() == 1 && in_place.contains("= copy x"), "{in_place}");
+    assert!(emitted(":put(0, 1) :add(a)").contains("(copy a) with"));
 }

@@ -10,7 +10,7 @@ from values import BOOL, Value, cast, common_type, rehearsal, require
 from words import WORDS, permute, repeat, top, weak
 
 TOKEN = re.compile(r"\[[-\d.,\s\[\]]*\]|[^\s(),]+\(?|[),]")
-SCOPES = ("MAP", "TIMES")
+SCOPES = ("MAP", "TIMES", "FOLD", "SCAN")
 
 
 @dataclass
@@ -59,6 +59,22 @@ def rebound(body):
             yield from rebound(node.body)
 
 
+def blank(array):
+    """A slice for a rehearsal, which an empty array lacks."""
+    return np.zeros(array.shape[1:], array.dtype)
+
+
+def widened(given, start, end):
+    """A weak value takes the type that a round gives it, and a weak scalar its shape too."""
+    if start.weak:
+        start = replace(cast(start, common_type(start, end)), weak=end.weak)
+    if given.weak and given.rank == 0 and end.rank > start.rank:
+        return start.moved(
+            lambda a: np.broadcast_to(a.flat[0] if a.size else a.dtype.type(), end.shape)
+        )
+    return start
+
+
 def stacked(values, like):
     """`values` along a new top dimension. `like` gives their type, even if there are none."""
     if not values:
@@ -103,7 +119,7 @@ class Run:
                 return target
             case "MAP":
                 return self.map(node, target, names)
-            case "TIMES":
+            case "TIMES" | "FOLD" | "SCAN":
                 return self.loop(node, target, names)
         operands = [self.operand(operand, target, names) for operand in node.operands]
         match node.word:
@@ -123,51 +139,78 @@ class Run:
 
         def body(pick):
             slices = {name: names[name].moved(pick) for name in stepped}
-            return self.block(node.body, target.moved(pick), names | slices)
+            return self.inside(node.body, target.moved(pick), names | slices)
 
-        if top(target):
-            steps, first = self.steps, body(lambda a: a[0])
-            require((steps - self.steps + 1) * top(target) < steps)
-            require(first.data.size * top(target) <= self.largest)
-            rest = [body(lambda a, k=k: a[k]) for k in range(1, top(target))]
-            return stacked([first, *rest], first)
-        with rehearsal():
-            return stacked([], body(lambda a: np.zeros(a.shape[1:], a.dtype)))
+        if not top(target):
+            with rehearsal():
+                return self.collect([], body(blank))
+        steps, first = self.steps, body(lambda a: a[0])
+        require((steps - self.steps + 1) * top(target) < steps)
+        require(first[None].data.size * top(target) <= self.largest)
+        rest = [body(lambda a, k=k: a[k]) for k in range(1, top(target))]
+        return self.collect([first, *rest], first)
+
+    def inside(self, body, target, names):
+        """What one slice or round gives: its named results, and its target under the name None."""
+        outer, self.results = self.results, {}
+        target = self.block(body, target, names)
+        own, self.results = self.results, outer
+        return own | {None: target}
+
+    def collect(self, given, like):
+        """Names the results of all slices or rounds, and returns their targets."""
+        results = {name: stacked([each[name] for each in given], like[name]) for name in like}
+        target = results.pop(None)
+        self.results |= results
+        return target
 
     def loop(self, node, target, names):
-        rounds = self.operand(node.operands[0], target, names).integer()
-        carried = [name for name in dict.fromkeys(rebound(node.body)) if name in names]
-        state = [target, *(names[name] for name in carried)]
+        stepped = [] if node.word == "TIMES" else [operand[0].word for operand in node.operands]
+        require(
+            all(name in names and top(names[name]) == top(names[stepped[0]]) for name in stepped)
+        )
+        rounds = (
+            top(names[stepped[0]])
+            if stepped
+            else self.operand(node.operands[0], target, names).integer()
+        )
+        carried = [
+            name
+            for name in dict.fromkeys(rebound(node.body))
+            if name in names and name not in stepped
+        ]
+        given = state = [target, *(names[name] for name in carried)]
 
-        def one_round(state):
+        def one_round(state, pick):
             inner = names | dict(zip(carried, state[1:], strict=True))
-            end = self.block(node.body, state[0], inner)
-            condition = node.until and cast(self.operand(node.until, end, inner), BOOL)
+            inner |= {name: names[name].moved(pick) for name in stepped}
+            results = self.inside(node.body, state[0], inner)
+            condition = node.until and cast(self.operand(node.until, results[None], inner), BOOL)
             require(not condition or condition.rank == 0)
-            return [end, *(inner[name] for name in carried)], condition and condition.data
+            return (
+                [results[None], *(inner[name] for name in carried)],
+                results,
+                condition and condition.data,
+            )
 
         def kept(start, end):
             dtype = common_type(start, end) if end.weak else end.dtype
             require((start.shape, start.dtype) == (end.shape, dtype))
             return replace(cast(end, dtype), weak=start.weak)
 
-        # A weak value takes the type that a round gives it.
-        for _ in range(4):
-            with rehearsal():
-                ends, _ = one_round(state)
-            state = [
-                replace(cast(start, common_type(start, end)), weak=end.weak)
-                if start.weak
-                else start
-                for start, end in zip(state, ends, strict=True)
-            ]
         with rehearsal():
-            list(map(kept, state, ends))
+            for _ in range(4):
+                ends, like, _ = one_round(state, blank)
+                state = list(map(widened, given, state, ends))
+            like[None], *_ = map(kept, state, ends)
         require(rounds >= 0)
-        for _ in range(rounds):
-            ends, is_done = one_round(state)
+        history = []
+        for k in range(rounds):
+            ends, results, is_done = one_round(state, lambda a, k=k: a[k])
             state = list(map(kept, state, ends))
+            history.append(results | {None: state[0]})
             if is_done:
                 break
         names.update(zip(carried, state[1:], strict=True))
-        return state[0]
+        targets = self.collect(history, like)
+        return targets if node.word == "SCAN" else state[0]

@@ -28,11 +28,17 @@ AS a | AS b | $ | $ | :reverse | :at(~) | :at([0, -1, 0]) | :at([[1, 0], [0, 0]]
 :matmul($) | :matmul($) | :matmul(SWAP) | :gram | :gram | :add(SWAP) :eigenvalues | :solve(v)
 :reflexive_closure | :transitive_closure | :boolean_product(SWAP) | MAP AS r $ MAP :mul(r) :sum RET RET
 TIMES(#) :reverse :add(@) RET | TIMES(2) :sub(:max) RET | AS c 0 TIMES(#) c :neg AS c :sum :sum RET :add(c)
+:ravel | :diff | :put(~, @) | :put([1, -1, 1], @) | :put(:length :iota :mod(2), :reverse) | OUT r#
+AS s 0 FOLD(s) :mul(0.5) :add(s) RET | AS s 0 SCAN(s) :maximum(s) RET | AS s 1 SCAN(s) :mul(s) RET
+AS s :at(0) FOLD(s, t) :add(s) :minimum(t) RET | TIMES(#) :mul(2) OUT r# RET | MAP :neg OUT r# RET
+AS s :length :iota AS i s FOLD(i) :put(i, :at(i :sub(1)) :neg) RET
+TIMES(5) :add(1) UNTIL(:ravel :sum :gt(~)) | AS s 0 FOLD(s) :add(s) UNTIL(:ravel :sum :gt(#))
 """
 # These are allowed only where no scope is open.
 OUTERMOST = """
 :filter(:gt(0)) | :filter(MAP :sum :gt(0)) | :filter(:length :iota :mod(3)) | OUT r# | OUT r#
-TIMES(4) :mul(2) UNTIL(:gt(5) :nnz :gt(#))
+TIMES(4) :mul(2) UNTIL(:gt(5) :nnz :gt(#)) | TIMES(4) :add(1) OUT r# UNTIL(:gt(2) :nnz)
+AS s 0 SCAN(s) :add(s) UNTIL(:nnz :gt(#))
 """
 OPERANDS = (
     "# | ~ | 0 | 0.5 | 0.1 | 2i | true | $ | $ | $ | $ | SWAP | :reverse | :max | :sum | :at(0)"
@@ -129,7 +135,7 @@ class Case:
 
 
 def open_scopes(text):
-    return len(re.findall(r"MAP|TIMES", text)) - len(re.findall(r"RET|UNTIL", text))
+    return len(re.findall(r"MAP|TIMES|FOLD|SCAN", text)) - len(re.findall(r"RET|UNTIL", text))
 
 
 def outcome(words, inputs, largest, steps):
@@ -150,7 +156,7 @@ def grow(rng, inputs):
     for _ in range(60):
         is_outermost = open_scopes(" ".join(words)) == 0
         word = expand(rng, rng.choice(choices(TEMPLATES) + choices(OUTERMOST) * is_outermost))
-        if word.startswith("OUT") and word in words:
+        if any(result in " ".join(words) for result in re.findall(r"OUT \w+", word)):
             continue
         with contextlib.suppress(Invalid, Unsure):
             case = outcome([*words, word], inputs, 20_000, 5_000)

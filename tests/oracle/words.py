@@ -59,6 +59,7 @@ def ordered(*values):
 
 WORDS["length"] = lambda x: weak(np.int64(top(x)))
 WORDS["reverse"] = lambda x: x.moved(lambda a: a[: top(x)][::-1])
+WORDS["ravel"] = lambda x: x.moved(np.ravel)
 WORDS["dense"] = lambda x: x
 
 
@@ -87,6 +88,24 @@ def at(x, i):
     positions = cast(i, I64).data
     raise_if((positions < -n) | (positions >= n), Fault("E018"))
     return replace(x.moved(lambda a: a[positions % max(n, 1)]), weak=all_weak(x, i))
+
+
+@word
+def put(x, i, v):
+    n, dtype = top(x), common_type(x, v)
+    require(i.rank <= 1 and i.dtype.kind in "iu" and (n > 0 or i.data.size == 0))
+    places = (*i.shape, *x.shape[1:])
+    require(v.rank <= len(places) and v.shape == places[len(places) - v.rank :])
+    positions, x, v = cast(i, I64).data.ravel(), cast(x, dtype), cast(v, dtype)
+    raise_if((positions < -n) | (positions >= n), Fault("E018"))
+
+    def updated(old, new):
+        old, new = old.copy(), np.broadcast_to(new, places).reshape(len(positions), *x.shape[1:])
+        for position, value in zip(positions, new, strict=True):
+            old[position % n] = value
+        return old
+
+    return Value(updated(x.data, v.data), all_weak(x, i, v), updated(x.error, v.error))
 
 
 @word
@@ -394,6 +413,7 @@ def sum_(x):
 
 
 WORDS["cumsum"] = lambda x: added(x, lambda a: a.cumsum(0))
+WORDS["diff"] = lambda x: WORDS["sub"](slice_(x, weak(1)), slice_(x, weak(0), weak(-1)))
 WORDS["nansum"] = lambda x: sum_(select(isnan(x), weak(0), x))
 WORDS["trace"] = lambda x: sum_(diagonal(x))
 
