@@ -32,7 +32,7 @@ const ON_EXACT: &str = ":sign|:floor|:ceil|:round|:round(~)|:isnan|:not|:mod(@)|
     |:at(:argsort)|:at(:argmax)|:var|:std|:sample_var|:sample_std|:norm|:softmax|:logsumexp|:nnz|:density|:sparsity|:div(:abs :add(1))|:div(:sum)\
     |:abs :sqrt|:abs :log|:abs :log2|:abs :log10|:abs :log1p|:exp|:abs :pow(@ :abs)|:pow(~)|:pow(-0.5)|:abs :arg|:filter(:gt(0))|:filter(MAP :sum :gt(0))\
     |:reflexive_closure|:transitive_closure|:boolean_product(SWAP)|:i32.sum|:u8.sum|:i8.product|:i16.maximum|:f32.minimum|:u8.neg|:i8.abs\
-    |:u32.i8|:f64.i32|:f32.exp|:mul(4611686018427387904)|:gram :f64 :eigenvalues|AS m :gram :add(m :gram :bool :not :mul(0) :reflexive_closure) :solve(m SWAP)\
+    |:u32.i8|:f64.i32|:f32.exp|:mul(4611686018427387904)|:gram :f64 :eigenvalues|AS m :gram :add(:mul(0) :reflexive_closure :mul(m :gram :trace :abs :add(1))) :solve(m SWAP)\
     |TIMES(5) :add(1) UNTIL(:ravel :sum :gt(~))|AS s 0 FOLD(s) :add(s) UNTIL(:ravel :sum :gt(#))|AS s 0 SCAN(s) :add(s) UNTIL(:nnz :gt(#))|TIMES(4) :add(1) OUT r# UNTIL(:gt(2) :nnz)";
 const OPERANDS: &str =
     "#|~|~|0|0.5|2i|true|$|$|$|$|SWAP|:reverse|:max|:min|:sum|:at(0)|MAP :sum|$ :abs";

@@ -234,7 +234,8 @@ impl Lifter<'_> {
             let element = checked.values[*each].element;
             let bytes = own.rounds as f64 * volume(shape) * element.size() as f64;
             // What a count of rounds only limits is seldom reached, so memory grows with the rounds that run.
-            let is_spilled = !(may_stop && scope.slices.is_empty()) && !builder.fits(SMALL * bytes);
+            let grows = may_stop && scope.slices.is_empty();
+            let is_spilled = !grows && !builder.fits(SMALL * bytes);
             let into = builder.register();
             builder.weigh(into, if is_spilled || may_stop { 0.0 } else { bytes });
             Collected { element, shape: shape.clone(), is_spilled, into }
